@@ -1,0 +1,80 @@
+"""The CDR benchmark protocol, and true solutions that share no code with the product."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+X = np.linspace(0, 2 * np.pi, 256, endpoint=False)
+IN_T = np.linspace(0, 1, 100)
+
+# Which of β, ν and ρ are active.
+TYPES = {
+    "convection": (1, 0, 0),
+    "diffusion": (0, 1, 0),
+    "reaction": (0, 0, 1),
+    "convection–diffusion": (1, 1, 0),
+    "convection–reaction": (1, 0, 1),
+    "reaction–diffusion": (0, 1, 1),
+    "all three": (1, 1, 1),
+}
+
+_FINE_POINTS = 1024
+
+Initial = Callable[[np.ndarray], np.ndarray]
+
+
+def gaussian(x: np.ndarray) -> np.ndarray:
+    return np.exp(-((x % (2 * np.pi) - np.pi) ** 2) / (2 * (np.pi / 2) ** 2))
+
+
+def sine(x: np.ndarray) -> np.ndarray:
+    return 1 + np.sin(x)
+
+
+def draw(kind: str, count: int, rng: np.random.Generator, top: float = 20) -> np.ndarray:
+    return rng.uniform(1, top, (count, 3)) * TYPES[kind]
+
+
+def draw_mixed(count: int, rng: np.random.Generator) -> np.ndarray:
+    """The seven types in turn."""
+    return rng.uniform(1, 20, (count, 3)) * np.resize(list(TYPES.values()), (count, 3))
+
+
+def truth(mu: np.ndarray, t: np.ndarray, initial: Initial = gaussian) -> np.ndarray:
+    """u [mu, t, x] on `X`, for increasing t.
+
+    With ν = 0 it is the logistic curve along characteristics. Otherwise it is float64 Strang
+    splitting on 1,024 points, in steps that start at 1e-4 and grow with t.
+    """
+    mu, t = np.asarray(mu, float), np.asarray(t, float)
+    beta, nu, rho = mu.T[:, :, None, None]
+    u = _logistic(initial(X - beta * t[:, None]), rho * t[:, None])
+    if (diffusing := nu.ravel() > 0).any():
+        u[diffusing] = _split(mu[diffusing], t, initial)
+    return u
+
+
+def _logistic(u: np.ndarray, growth: np.ndarray) -> np.ndarray:
+    return u / (u + (1 - u) * np.exp(-np.minimum(growth, 700)))
+
+
+def _split(mu: np.ndarray, t: np.ndarray, initial: Initial) -> np.ndarray:
+    beta, nu, rho = mu.T[:, :, None]
+    k = np.arange(_FINE_POINTS // 2 + 1)
+    u = np.tile(initial(np.linspace(0, 2 * np.pi, _FINE_POINTS, endpoint=False)), (len(mu), 1))
+    frames, now = [], 0.0
+    for stop in t:
+        while now < stop:
+            step = min(1e-4 + now / 200, stop - now)
+            u = np.fft.irfft(np.fft.rfft(_logistic(u, rho * step / 2)) * np.exp(-nu * k**2 * step))
+            u = _logistic(u, rho * step / 2)
+            now += step
+        moved = np.fft.irfft(np.fft.rfft(u) * np.exp(-1j * k * beta * stop))
+        frames.append(moved[:, :: _FINE_POINTS // len(X)])
+    return np.stack(frames, axis=1)
+
+
+def relative_l2(u: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """One figure for each μ."""
+    axes = tuple(range(1, exact.ndim))
+    return np.sqrt(((u - exact) ** 2).sum(axes) / (exact**2).sum(axes))

@@ -1,0 +1,126 @@
+"""Solving, with a big batch cut into several requests."""
+
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import wire
+from ._errors import InvalidRequestError, ServiceError
+from ._exchange import Call, Operation, Policy, exchange
+
+Mu: TypeAlias = Mapping[str, float] | Sequence[Mapping[str, float] | ArrayLike] | ArrayLike
+Axis: TypeAlias = Mapping[str, float] | ArrayLike
+
+_HEADERS = {"content-type": wire.MEDIA_TYPE, "accept": wire.MEDIA_TYPE}
+# Few enough for the solver to answer them all within the default time-out.
+_ROWS_IN_A_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`u` has the axes `dims`. `source` and `error_estimate` have one entry for each μ."""
+
+    model: str
+    dims: tuple[str, ...]
+    u: NDArray[np.float32]
+    source: list[Literal["surrogate", "solver"]]
+    error_estimate: list[float | None]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.u.shape
+
+
+def solve(
+    policy: Policy,
+    model: str,
+    mu: Mu,
+    *,
+    x: Axis | None = None,
+    y: Axis | None = None,
+    t: Axis | None = None,
+    points: ArrayLike | None = None,
+    field: str | None = None,
+    tolerance: float | None = None,
+    fallback: Literal["solver", "reject", "none"] | None = None,
+) -> Operation[Solution]:
+    """u on the grid t × x, or at `points` given as rows of [x, t].
+
+    Args:
+        model: NAME or NAME@VERSION. Every chunk of a batch is answered by the same version.
+        mu: The parameters, by name or in the model's order. A list of either is a batch.
+        x: Numbers in any order, or a mapping with `start`, `stop`, `num` and `endpoint`.
+        t: The same, for time.
+        field: By default the model's first.
+        tolerance: The largest relative RMS error accepted at any time; 0.01 by default.
+        fallback: For a μ that the surrogate cannot answer within tolerance: "solver" (the default)
+            computes it numerically, "reject" raises, and "none" returns the surrogate's answer.
+    """
+    where = {"x": x, "y": y, "t": t, "points": points}
+    given = where | {"model": model, "field": field, "tolerance": tolerance, "fallback": fallback}
+    request = {key: value for key, value in given.items() if value is not None}
+    rows = _with_labels(mu)
+    count = len(rows) if _is_batch(rows) else 1
+    size = max(1, min(_ROWS_IN_A_CHUNK, policy.chunk_values // _values_for_one_mu(where)))
+    if count <= size:
+        whole = yield from _ask(policy, request | {"mu": rows})
+        return replace(whole, u=whole.u.copy())
+
+    for start in range(0, count, size):
+        try:
+            part = yield from _ask(policy, request | {"mu": rows[start : start + size]})
+        except ServiceError as error:
+            if start:
+                error.rows = [start + row for row in error.rows]
+                error.detail += f" (rows are counted here from row {start} of the batch)"
+            raise
+        if not start:
+            request["model"] = part.model
+            u = np.empty((count, *part.shape[1:]), part.u.dtype)
+            whole = Solution(part.model, part.dims, u, [], [])
+        whole.u[start : start + size] = part.u
+        whole.source.extend(part.source)
+        whole.error_estimate.extend(part.error_estimate)
+    return whole
+
+
+def _ask(policy: Policy, request: dict[str, Any]) -> Operation[Solution]:
+    try:
+        content = wire.pack(request)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidRequestError(str(error), 422, "invalid_request") from error
+    return exchange(policy, Call("POST", "/v1/solve", content, _HEADERS), _read)
+
+
+def _read(content: bytes) -> Solution:
+    answer = wire.unpack(content)
+    dims = tuple(answer["dims"])
+    return Solution(answer["model"], dims, answer["u"], answer["source"], answer["error_estimate"])
+
+
+def _with_labels(mu: Any) -> Any:
+    """A pandas Series or DataFrame goes by its labels, whatever their order."""
+    if not hasattr(mu, "to_dict"):
+        return mu
+    return mu.to_dict("records") if mu.ndim == 2 else mu.to_dict()
+
+
+def _is_batch(mu: Any) -> bool:
+    if isinstance(mu, (list, tuple)):
+        return bool(mu) and (isinstance(mu[0], Mapping) or np.iterable(mu[0]))
+    return getattr(mu, "ndim", 0) > 1
+
+
+def _values_for_one_mu(where: dict[str, Any]) -> int:
+    """Anything malformed counts as 1: naming the fault is the service's job."""
+    values = 1
+    for axis in where.values():
+        if isinstance(axis, Mapping):
+            length = axis.get("num")
+        else:
+            length = len(axis) if isinstance(axis, Sized) and np.iterable(axis) else 1
+        values *= max(1, int(length)) if isinstance(length, (int, np.integer)) else 1
+    return values

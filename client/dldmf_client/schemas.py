@@ -1,0 +1,142 @@
+"""The shapes of the service's requests and answers. What the values mean is the model's concern."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, InstanceOf, Tag
+from pydantic.json_schema import SkipJsonSchema
+
+
+def _kind(value: object) -> str | None:
+    """Picks one member of a union, so that a mistake gets one message and not one for each."""
+    if isinstance(value, list):
+        return "<list>"
+    if isinstance(value, dict):
+        return "<object>"
+    return "<array>" if isinstance(value, np.ndarray) else None
+
+
+def _kind_of_mu(value: object) -> str | None:
+    is_batch = isinstance(value, list) and value and _kind(value[0])
+    return "<batch>" if is_batch else _kind(value)
+
+
+def _either(expected: str, choose: Any = _kind) -> Discriminator:
+    return Discriminator(
+        choose, custom_error_type="shape", custom_error_message=f"Input should be {expected}"
+    )
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Range(Request):
+    """Evenly spaced values, as `numpy.linspace` gives them."""
+
+    start: float
+    stop: float
+    num: int = Field(json_schema_extra={"minimum": 1})
+    endpoint: bool = True
+
+
+_LIST = Field(fail_fast=True, json_schema_extra={"minItems": 1})
+_Numbers = Annotated[list[float], _LIST, Tag("<list>")]
+_ByName = Annotated[dict[str, float], Tag("<object>")]
+_Packed = Annotated[SkipJsonSchema[InstanceOf[np.ndarray]], Tag("<array>")]
+_Row = Annotated[_ByName | _Numbers | _Packed, _either("an object by name or a list of numbers")]
+_Mu = Annotated[
+    _ByName | _Numbers | Annotated[list[_Row], _LIST, Tag("<batch>")] | _Packed,
+    _either("an object by name, a list of numbers, or a list of either", _kind_of_mu),
+]
+_Axis = Annotated[
+    _Numbers | Annotated[Range, Tag("<object>")] | _Packed,
+    _either("a list of numbers, or an object with start, stop and num"),
+]
+_Point = Annotated[_Numbers | _Packed, _either("a list of numbers")]
+_Points = Annotated[
+    Annotated[list[_Point], _LIST, Tag("<list>")] | _Packed, _either("a list of [x, t] rows")
+]
+
+
+class SolveRequest(Request):
+    """Give either the axes `x` and `t` of a grid, or `points`."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "model": "cdr",
+                    "mu": {"beta": 3, "nu": 0.5, "rho": 2},
+                    "x": {"start": 0, "stop": 6.28, "num": 8},
+                    "t": [0, 0.5, 5],
+                }
+            ]
+        }
+    )
+
+    model: str = Field(description="NAME or NAME@VERSION")
+    mu: _Mu = Field(description="By name, or in the model's order. A list of either is a batch")
+    x: _Axis | None = Field(None, description="In any order. A periodic coordinate wraps")
+    y: _Axis | None = Field(None, description="Only for a model with two space dimensions")
+    t: _Axis | None = Field(None, description="In any order, and not negative")
+    points: _Points | None = Field(None, description="Rows of [x, t]")
+    field: str | None = Field(None, description="By default the model's first")
+    tolerance: float = Field(
+        0.01,
+        description="The largest error accepted at any requested time: the RMS error over the "
+        "domain, divided by the solution's RMS then (at least 1% of its typical magnitude)",
+        json_schema_extra={"exclusiveMinimum": 0},
+    )
+    fallback: Literal["solver", "reject", "none"] = Field(
+        "solver",
+        description="For a μ that the surrogate cannot answer within tolerance: compute it "
+        "numerically, refuse the request, or return the surrogate's answer regardless",
+    )
+
+
+class SolveResponse(BaseModel):
+    model: str = Field(description="The NAME@VERSION that answered")
+    dims: list[str] = Field(description="The axes of u: [mu,] t, x or [mu,] point")
+    shape: list[int]
+    source: list[Literal["surrogate", "solver"]] = Field(description="One for each μ")
+    error_estimate: list[float | None] = Field(description="One for each μ; null where unknown")
+    u: list[float] | list[list[float]] | list[list[list[float]]]
+
+
+class ModelVersion(BaseModel):
+    """One stored version. A refused one has an `error`, and none of its card's entries."""
+
+    model: str = Field(description="NAME@VERSION")
+    name: str
+    version: str
+    default: bool = Field(description="Whether the bare name means this version")
+    description: str | None = None
+    parameters: dict[str, tuple[float, float]] | None = Field(None, description="As validated")
+    t_max: float | None = None
+    error_bound: float | None = None
+    error: str | None = None
+
+
+class ModelList(BaseModel):
+    models: list[ModelVersion]
+
+
+class Promotion(BaseModel):
+    model: str = Field(description="The NAME@VERSION that the bare name now means")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+    device: str
+
+
+class Problem(BaseModel):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="A stable name for the kind of problem")
+    detail: str = Field(description="What arrived, what was expected, and what to do")
+    rows: list[int] | None = Field(None, description="The first rows of mu that were unanswered")

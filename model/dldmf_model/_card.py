@@ -1,0 +1,69 @@
+"""The card: what a checkpoint says about itself."""
+
+from pydantic import Field
+
+from ._settings import NetworkSettings, Scales, Table, TrainingSettings
+from ._spec import Domain, Spec
+
+FORMAT = 1
+
+
+class Region(Table):
+    """A box of μ, from t = 0 to `t_max`."""
+
+    mu: dict[str, tuple[float, float]]
+    t_max: float
+
+    @property
+    def is_point(self) -> bool:
+        return all(low == high for low, high in self.mu.values())
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Region":
+        ranges = {name: parameter.range for name, parameter in spec.parameters.items()}
+        return cls(mu=ranges, t_max=spec.horizon)
+
+
+class Validation(Table):
+    """How the network compared with the reference solver."""
+
+    region: Region
+    samples: int = Field(description="How many μ were drawn")
+    unconverged: int = Field(description="For how many of them the solver gave no reference")
+    mean_error: float = Field(description="Relative L2 over space and time: the mean over μ")
+    worst_error: float = Field(description="The largest error at any μ and time, as `tolerance`")
+    error_bound: float | None = Field(
+        description="The estimate given inside the region; null if it could not all be checked"
+    )
+
+
+class TrainingRecord(Table):
+    settings: TrainingSettings
+    steps: int
+    seconds: float
+    device: str
+
+
+class Description(Table):
+    """The part of a card that training writes."""
+
+    name: str
+    description: str
+    parameters: list[str] = Field(description="The order of a μ given as a list")
+    fields: list[str]
+    domain: Domain
+    spec: str = Field(description="The spec file")
+    network: NetworkSettings
+    scales: Scales
+    training: TrainingRecord
+    validation: Validation
+
+
+class Card(Description):
+    format: int
+    version: str = Field(description="A hash of the rest of the card, and so of the files")
+    files: dict[str, str] = Field(description="The SHA-256 of each file")
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"

@@ -1,0 +1,63 @@
+"""One field's equation, split into the part that is diagonal in a spectral basis and the rest."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from ._expression import Call, Expression, call, names
+
+MAX_ORDER = 4
+
+
+def derivative_names(field: str) -> dict[str, int]:
+    """`u`, `u_x`, `u_xx` and so on, each with its order."""
+    return {field: 0} | {f"{field}_{'x' * order}": order for order in range(1, MAX_ORDER + 1)}
+
+
+@dataclass(frozen=True)
+class Equation:
+    """u_t = Σ linear[n] · ∂ⁿu/∂xⁿ + rest, where `linear` depends on the parameters alone."""
+
+    linear: Mapping[int, Expression]
+    rest: Expression
+
+    @classmethod
+    def split(cls, rate: Expression, field: str, parameters: Collection[str]) -> "Equation":
+        orders = derivative_names(field)
+
+        def is_constant(expression: Expression) -> bool:
+            return names(expression).issubset(parameters)
+
+        def walk(node: Expression) -> Equation:
+            match node:
+                case str() if node in orders:
+                    return cls({orders[node]: 1.0}, 0.0)
+                case Call("+", (left, right)):
+                    return walk(left)._plus(walk(right))
+                case Call("-", (left, right)):
+                    return walk(left)._plus(walk(right)._times(-1.0))
+                case Call("*", (left, right)) if is_constant(left):
+                    return walk(right)._times(left)
+                case Call("*", (left, right)) if is_constant(right):
+                    return walk(left)._times(right)
+                case Call("/", (left, right)) if is_constant(right):
+                    return walk(left)._times(call("/", 1.0, right))
+            return cls({}, node)
+
+        return walk(rate)
+
+    def _plus(self, other: "Equation") -> "Equation":
+        linear = {
+            order: _sum(self.linear.get(order, 0.0), other.linear.get(order, 0.0))
+            for order in sorted({*self.linear, *other.linear})
+        }
+        return Equation(linear, _sum(self.rest, other.rest))
+
+    def _times(self, factor: Expression) -> "Equation":
+        linear = {order: call("*", factor, value) for order, value in self.linear.items()}
+        return Equation(linear, 0.0 if self.rest == 0.0 else call("*", factor, self.rest))
+
+
+def _sum(left: Expression, right: Expression) -> Expression:
+    if left == 0.0:
+        return right
+    return left if right == 0.0 else call("+", left, right)

@@ -1,0 +1,130 @@
+"""Arithmetic expressions from spec files: parsed through a whitelist and never executed."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from ._arrays import Array
+from ._errors import SpecError, quote, unknown
+
+MAX_LENGTH = 2000
+MAX_DEPTH = 100
+
+_OPERATORS: dict[str, Callable[..., Array]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": operator.pow,
+}
+_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
+_UNARY = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "exp", "log", "sqrt", "abs", "sign")
+# Each function's array API name and number of arguments.
+FUNCTIONS = {name: (name, 1) for name in _UNARY} | {"min": ("minimum", 2), "max": ("maximum", 2)}
+
+_FOREIGN_CHARACTER = re.compile(r"[^A-Za-z0-9_+\-*/^().,\s]")
+_NAME_START = re.compile(r"(?<![\w.])(?=[A-Za-z_])")
+
+
+@dataclass(frozen=True)
+class Call:
+    """An operator or function with its arguments."""
+
+    function: str
+    arguments: tuple["Expression", ...]
+
+
+Expression: TypeAlias = float | str | Call
+"""A number, a name, or a call."""
+
+
+def parse(text: str, known: Collection[str]) -> Expression:
+    """Parse `text`, in which `pi` and the `known` names may appear and `^` is a power."""
+    if len(text) > MAX_LENGTH:
+        raise SpecError(f"the expression has {len(text)} characters; the limit is {MAX_LENGTH}")
+    if foreign := _FOREIGN_CHARACTER.search(text):
+        raise SpecError(f"the character {foreign[0]!r} is not allowed in {quote(text)}")
+    # A leading underscore makes Python's keywords, such as `lambda`, ordinary names.
+    source = _NAME_START.sub("_", " ".join(text.split())).replace("^", "**")
+    try:
+        tree = ast.parse(source, mode="eval")
+    except (SyntaxError, RecursionError, MemoryError):
+        raise SpecError(
+            f"cannot read {quote(text)}: check its brackets, and write every product with *"
+        ) from None
+    return _convert(tree.body, known, depth=0)
+
+
+def _convert(node: ast.expr, known: Collection[str], depth: int) -> Expression:
+    if depth > MAX_DEPTH:
+        raise SpecError(f"the expression nests more than {MAX_DEPTH} operations")
+
+    def inner(child: ast.expr) -> Expression:
+        return _convert(child, known, depth + 1)
+
+    match node:
+        case ast.Constant(int() | float() as number):
+            return _finite(float(str(number)))  # By way of text, a huge integer gives inf.
+        case ast.Name("_pi"):
+            return math.pi
+        case ast.Name(name):
+            if name[1:] not in known:
+                raise SpecError(unknown("name", name[1:], [*known, "pi"]))
+            return name[1:]
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return inner(operand)
+        case ast.UnaryOp(ast.USub(), operand):
+            return call("*", -1.0, inner(operand))
+        case ast.BinOp(left, symbol, right) if type(symbol) in _SYMBOLS:
+            return call(_SYMBOLS[type(symbol)], inner(left), inner(right))
+        case ast.Call(ast.Name(name), arguments, []):
+            function = name[1:]
+            if function not in FUNCTIONS:
+                raise SpecError(unknown("function", function, FUNCTIONS))
+            if len(arguments) != (count := FUNCTIONS[function][1]):
+                raise SpecError(f"{function} takes {count} argument(s), got {len(arguments)}")
+            return call(function, *map(inner, arguments))
+    raise SpecError("only numbers, names, + - * / ^ and function calls are allowed")
+
+
+def call(function: str, *arguments: Expression) -> Expression:
+    """Build a call, or its value when every argument is a number."""
+    if not all(isinstance(argument, float) for argument in arguments):
+        return Call(function, arguments)
+    with np.errstate(all="ignore"):
+        return _finite(float(_apply(function, [np.asarray(value) for value in arguments])))
+
+
+def _finite(number: float) -> float:
+    if not math.isfinite(number):
+        raise SpecError(f"a constant part of the expression is {number}; it must be finite")
+    return number
+
+
+def names(expression: Expression) -> set[str]:
+    if isinstance(expression, Call):
+        return set().union(*map(names, expression.arguments))
+    return {expression} if isinstance(expression, str) else set()
+
+
+def evaluate(expression: Expression, values: Mapping[str, Array]) -> Array:
+    """Evaluate on numpy arrays or torch tensors, which broadcast. A constant gives a float."""
+    if isinstance(expression, Call):
+        return _apply(expression.function, [evaluate(a, values) for a in expression.arguments])
+    return values[expression] if isinstance(expression, str) else expression
+
+
+def _apply(function: str, arguments: list[Array]) -> Array:
+    if function in _OPERATORS:
+        return _OPERATORS[function](*arguments)
+    like = next(argument for argument in arguments if type(argument) is not float)
+    xp = array_namespace(like)
+    arrays = [xp.full_like(like, a) if type(a) is float else a for a in arguments]
+    return getattr(xp, FUNCTIONS[function][0])(*arrays)

@@ -1,0 +1,67 @@
+"""Callers' numbers as float64 arrays, refusing what numpy would quietly reinterpret."""
+
+from collections.abc import Iterable, Sized
+from itertools import chain
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Doubles
+from ._errors import InvalidRequestError, quote
+
+_PLAIN = {float, int}
+
+
+def is_number(value: object) -> bool:
+    return type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, (list, tuple, range)) or bool(getattr(value, "ndim", 0))
+
+
+def as_list(name: str, values: Any) -> Doubles:
+    """A list of numbers that is not empty."""
+    if not is_sequence(values) or getattr(values, "ndim", 1) != 1:
+        raise InvalidRequestError(f"{name} must be a flat list of numbers, got {_describe(values)}")
+    return _convert(name, values, values)
+
+
+def as_rows(name: str, rows: Any, columns: tuple[str, ...]) -> Doubles:
+    """A list of rows that is not empty, with one number for each of `columns`."""
+    expected = f"{len(columns)} numbers ({', '.join(columns)})"
+    if hasattr(rows, "ndim"):
+        if rows.ndim != 2 or rows.shape[1] != len(columns):
+            raise InvalidRequestError(f"{name} needs rows of {expected}, got {_describe(rows)}")
+        return _convert(name, rows, ())
+    if not is_sequence(rows):
+        raise InvalidRequestError(f"{name} needs rows of {expected}, got {_describe(rows)}")
+    for row in rows:
+        if not is_sequence(row) or len(row) != len(columns):
+            raise InvalidRequestError(f"{name} needs {expected} in a row, got {_describe(row)}")
+    return _convert(name, rows, list(chain.from_iterable(rows)))
+
+
+def _convert(name: str, values: Sized, leaves: Iterable[object]) -> Doubles:
+    if not len(values):
+        raise InvalidRequestError(f"{name} is empty; give at least one value")
+    if hasattr(values, "ndim"):
+        if np.ma.is_masked(values):
+            raise InvalidRequestError(f"{name} has masked entries; drop or fill them")
+        values = np.asarray(values)
+        if values.dtype.kind not in "fiu":
+            raise InvalidRequestError(f"{name} must hold real numbers, got {values.dtype} values")
+    elif not _PLAIN.issuperset(map(type, leaves)):
+        for leaf in leaves:
+            if not is_number(leaf[()] if isinstance(leaf, np.ndarray) else leaf):
+                raise InvalidRequestError(f"{name} must hold only numbers, got {quote(leaf)}")
+    try:
+        return np.ascontiguousarray(values, dtype=np.float64)
+    except OverflowError:
+        raise InvalidRequestError(f"{name} holds a number too large to be finite") from None
+
+
+def _describe(value: object) -> str:
+    shape = getattr(value, "shape", ())
+    return f"an array of shape {tuple(shape)}" if shape else quote(value)

@@ -1,0 +1,35 @@
+"""The settings of a network and its training, as spec files and cards state them."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Table(BaseModel):
+    """An immutable table in which an unknown key or a non-finite number is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class NetworkSettings(Table):
+    dynamics: str = "modal"
+    decoder: str = "separable"
+    modes: int = Field(32, ge=2, le=1024, description="Fourier modes, the mean included")
+    width: int = Field(64, ge=4, le=1024, description="Units in each layer of the decoder")
+    depth: int = Field(3, ge=1, le=8, description="Hidden layers of the decoder")
+    latent: int = Field(32, ge=2, le=512, multiple_of=2, description="Size of z")
+    code: int = Field(32, ge=1, le=256, description="Size of h_param")
+
+
+class TrainingSettings(Table):
+    minutes: float = Field(5.0, gt=0, le=10_000, description="Time budget")
+    steps: int | None = Field(None, ge=1, description="Stop here if time remains")
+    seed: int = Field(0, ge=0, lt=2**63)
+    learning_rate: float = Field(1e-2, gt=0)
+    batch: int = Field(128, ge=1, le=4096, description="μ in each step")
+    times: int = Field(4, ge=1, le=1024, description="Times for each μ")
+
+
+class Scales(Table):
+    """The sizes that make a problem dimensionless for the network."""
+
+    magnitude: tuple[float, ...] = Field(description="Typical RMS of each field")
+    rate: float = Field(description="Typical relative change per unit of time, at its fastest")

@@ -1,0 +1,198 @@
+"""The store: a folder of immutable checkpoints that any number of processes may share."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_data_path
+
+from ._card import Card
+from ._checkpoint import VERSION_LENGTH, Checkpoint
+from ._errors import CheckpointError, ConflictError, ModelNotFoundError, listing, quote, unknown
+from ._files import move_durably, write_durably
+from ._spec import MODEL_NAME
+
+BUNDLED = Path(__file__).parent / "bundled"
+
+_NAME = re.compile(MODEL_NAME)
+_VERSION = re.compile(f"[0-9a-f]{{{VERSION_LENGTH}}}")
+_DEFAULT = "default"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One stored version: its card, or the reason why it is refused."""
+
+    name: str
+    version: str
+    is_default: bool
+    card: Card | None
+    error: str | None
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class Store:
+    """Checkpoints in `models/NAME/VERSION`, and in `models/NAME/default` what a bare name means.
+
+    Changes take a lock and become visible in one rename, so readers need no lock. Bundled
+    checkpoints are copied in, and are their names' defaults until another version is promoted.
+    """
+
+    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+        chosen = root or os.environ.get("DLDMF_STORE") or user_data_path("dldmf", appauthor=False)
+        self.root = Path(chosen).expanduser().absolute()
+        self._models = self.root / "models"
+        bundled = [Checkpoint.read(card.parent) for card in sorted(BUNDLED.glob("*/card.json"))]
+        self._bundled = {checkpoint.card.name: checkpoint.card.version for checkpoint in bundled}
+        for checkpoint in bundled:
+            self.add(checkpoint)
+
+    def resolve(self, reference: str) -> tuple[str, str]:
+        """The name and version that `NAME` or `NAME@VERSION` means now."""
+        name, pinned, version = reference.partition("@")
+        if _NAME.fullmatch(name):
+            version = version if pinned else self._default(name)
+            # Plain strings: this runs for every request, and pathlib would double its cost.
+            if _VERSION.fullmatch(version) and os.access(
+                f"{self._models}/{name}/{version}", os.F_OK
+            ):
+                return name, version
+            if versions := self._versions(name):
+                wanted = f"version {quote(version)}" if pinned else "default version; promote one"
+                raise ModelNotFoundError(
+                    f"the model {name!r} has no {wanted}. Its versions: {listing(versions)}"
+                )
+        raise ModelNotFoundError(unknown("model", name, self._names()))
+
+    def read(self, reference: str) -> Checkpoint:
+        return self._read(*self.resolve(reference))
+
+    def entries(self) -> list[Entry]:
+        found = []
+        for name in self._names():
+            default = self._default(name)
+            for version in self._versions(name):
+                try:
+                    card, error = self._read(name, version).card, None
+                except CheckpointError as refusal:
+                    card, error = None, str(refusal)
+                except ModelNotFoundError:
+                    continue
+                found.append(Entry(name, version, version == default, card, error))
+        return found
+
+    def probe(self) -> None:
+        """Raise OSError unless the store can be read."""
+        next(self._models.iterdir(), None)
+
+    def add(self, checkpoint: Checkpoint) -> str:
+        """Publish a version, or mend a damaged copy of it. A name's first one is its default."""
+        name, version = checkpoint.card.name, checkpoint.card.version
+        if not self._is_intact(name, version):
+            with self._change() as scratch:
+                if not self._is_intact(name, version):
+                    self._publish(checkpoint, scratch)
+        return checkpoint.card.reference
+
+    def promote(self, reference: str) -> str:
+        """Make a version the one that its bare name means."""
+        with self._change():
+            card = self._read(*self._resolve_pinned(reference)).card
+            self._set_default(card.name, card.version)
+        return card.reference
+
+    def remove(self, reference: str) -> None:
+        with self._change() as scratch:
+            name, version = self._resolve_pinned(reference)
+            if version == self._bundled.get(name):
+                raise ConflictError(f"{reference} comes with this release, and cannot be removed")
+            if self._versions(name) == [version]:
+                move_durably(self._models / name, scratch / name)
+            elif version == self._default(name):
+                raise ConflictError(f"{reference} is the default; promote another version first")
+            else:
+                move_durably(self._models / name / version, scratch / version)
+
+    def _publish(self, checkpoint: Checkpoint, scratch: Path) -> None:
+        name, version = checkpoint.card.name, checkpoint.card.version
+        checkpoint.write(scratch / "new")
+        target = self._models / name / version
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if self._default(name) not in self._versions(name) and name not in self._bundled:
+            self._set_default(name, version)
+        if target.exists():
+            move_durably(target, scratch / "damaged")
+        move_durably(scratch / "new", target)
+
+    @contextmanager
+    def _change(self) -> Iterator[Path]:
+        """Hold the lock, and lend an empty folder on the store's own file system."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        scratch = self.root / ".dldmf-scratch"
+        with FileLock(self.root / ".dldmf-lock"):
+            shutil.rmtree(scratch, ignore_errors=True)  # Left by a process that was killed.
+            scratch.mkdir()
+            try:
+                yield scratch
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def _resolve_pinned(self, reference: str) -> tuple[str, str]:
+        name, version = self.resolve(reference)
+        if "@" not in reference:
+            raise ConflictError(
+                f"say which version, as {name}@VERSION; it has {listing(self._versions(name))}"
+            )
+        return name, version
+
+    def _read(self, name: str, version: str) -> Checkpoint:
+        reference, folder = f"{name}@{version}", self._models / name / version
+        try:
+            checkpoint = Checkpoint.read(folder, reference)
+        except CheckpointError:
+            if not folder.exists():
+                raise ModelNotFoundError(f"the model {reference} has been removed") from None
+            raise
+        if checkpoint.card.reference != reference:
+            raise CheckpointError(
+                f"the checkpoint {reference} is refused: it holds {checkpoint.card.reference}"
+            )
+        return checkpoint
+
+    def _is_intact(self, name: str, version: str) -> bool:
+        try:
+            self._read(name, version)
+        except (CheckpointError, ModelNotFoundError):
+            return False
+        return True
+
+    def _default(self, name: str) -> str:
+        try:
+            with open(f"{self._models}/{name}/{_DEFAULT}", "rb", buffering=0) as file:  # noqa: PTH123
+                return file.read().decode(errors="replace").strip()
+        except (FileNotFoundError, NotADirectoryError):
+            return self._bundled.get(name, "")
+
+    def _set_default(self, name: str, version: str) -> None:
+        write_durably(self._models / name / _DEFAULT, f"{version}\n".encode())
+
+    def _names(self) -> list[str]:
+        return [name for name in _children(self._models, _NAME) if self._versions(name)]
+
+    def _versions(self, name: str) -> list[str]:
+        return _children(self._models / name, _VERSION)
+
+
+def _children(folder: Path, pattern: re.Pattern[str]) -> list[str]:
+    try:
+        return sorted(child.name for child in folder.iterdir() if pattern.fullmatch(child.name))
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -1,0 +1,59 @@
+"""A store's models as a service offers them."""
+
+import threading
+from collections import OrderedDict
+
+from dldmf_client.schemas import ModelList, ModelVersion
+from dldmf_model import Model, Store
+from dldmf_model.core import Device, Entry, choose_device
+
+_MOST_LOADED = 16
+
+
+class Catalog:
+    """Keeps the most recently used versions loaded.
+
+    Names are resolved in the store on every request, so what another process publishes, promotes
+    or removes takes effect at once. Versions are immutable, so a loaded one is never stale.
+    """
+
+    def __init__(self, store: Store, device: Device) -> None:
+        self.store, self.device = store, choose_device(device)
+        self._loaded: OrderedDict[tuple[str, str], Model] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def loaded(self, reference: str) -> Model | None:
+        key = self.store.resolve(reference)
+        with self._lock:
+            if (model := self._loaded.get(key)) is not None:
+                self._loaded.move_to_end(key)
+        return model
+
+    def load(self, reference: str) -> Model:
+        if (model := self.loaded(reference)) is None:
+            model = Model(self.store.read(reference), self.device)
+            with self._lock:
+                self._loaded[model.card.name, model.card.version] = model
+                if len(self._loaded) > _MOST_LOADED:
+                    self._loaded.popitem(last=False)
+        return model
+
+
+def list_models(store: Store) -> ModelList:
+    return ModelList(models=[_summarise(entry) for entry in store.entries()])
+
+
+def _summarise(entry: Entry) -> ModelVersion:
+    summary = ModelVersion(
+        model=entry.reference,
+        name=entry.name,
+        version=entry.version,
+        default=entry.is_default,
+        error=entry.error,
+    )
+    if (card := entry.card) is not None:
+        summary.description = card.description
+        summary.parameters = card.validation.region.mu
+        summary.t_max = card.validation.region.t_max
+        summary.error_bound = card.validation.error_bound
+    return summary

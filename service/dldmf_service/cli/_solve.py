@@ -1,0 +1,108 @@
+"""dldmf solve."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ._options import device_option, json_option, option, store_option, url_option
+from ._values import AXIS, MU
+
+if TYPE_CHECKING:
+    from .._formats import Answer
+
+_SUFFIXES = (".npy", ".csv", ".json", ".png")
+
+
+@click.command()
+@click.argument("model")
+@option("--mu", type=MU, multiple=True, required=True, help="Repeat it for a batch.")
+@option("--x", type=AXIS, required=True, help="START:STOP:COUNT, or a list such as 0,0.5,5.")
+@option("--t", type=AXIS, required=True, help="The same, for time.")
+@option("--field", help="By default the model's first.")
+@option("--tolerance", type=float, help="The largest relative error accepted.  [default: 0.01]")
+@option(
+    "--fallback",
+    type=click.Choice(["solver", "reject", "none"]),
+    help="What to do where the surrogate cannot keep the tolerance.  [default: solver]",
+)
+@option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help=f"A file ending in {', '.join(_SUFFIXES)}.  [default: print CSV]",
+)
+@url_option
+@store_option
+@device_option
+@json_option
+def solve(
+    model: str,
+    mu: tuple[Any, ...],
+    output: Path | None,
+    url: str | None,
+    store: Path | None,
+    device: Any,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Solve MODEL for some parameters, on a grid."""
+    if output and output.suffix.lower() not in _SUFFIXES:
+        raise click.BadParameter(f"{output} must end in {', '.join(_SUFFIXES)}", param_hint="-o")
+    request = {key: value for key, value in given.items() if value is not None}
+    request["mu"] = mu[0] if len(mu) == 1 else list(mu)
+    answer = (
+        _ask_service(url, model, request) if url else _solve_here(store, device, model, request)
+    )
+    _deliver(answer, output, as_json)
+
+
+def _solve_here(store: Path | None, device: Any, name: str, request: dict[str, Any]) -> "Answer":
+    import dldmf_model
+
+    from .._formats import Answer
+
+    model = dldmf_model.load(name, store=store, device=device)
+    query = model.check(**request)
+    return Answer(model.spec, query, model.answer(model.plan(query)))
+
+
+def _ask_service(url: str, name: str, request: dict[str, Any]) -> "Answer":
+    from dldmf_client import Client
+    from dldmf_model import Solution, Spec
+    from dldmf_model.core import QueryChecker
+
+    from .._formats import Answer
+
+    with Client(url) as client:
+        card = client.card(name)
+        spec = Spec.parse(card["spec"])
+        query = QueryChecker(spec).check(**request)
+        solution = client.solve(f"{card['name']}@{card['version']}", **request)
+    return Answer(spec, query, Solution(**vars(solution)))
+
+
+def _deliver(answer: "Answer", output: Path | None, as_json: bool) -> None:
+    import orjson
+
+    from .._formats import CSV, ENCODERS, JSON, NPY, summary
+
+    solution = answer.solution
+    if output is None:
+        sys.stdout.buffer.writelines(ENCODERS[JSON if as_json else CSV](answer))
+    elif (suffix := output.suffix.lower()) == ".png":
+        from .._plots import plot_solution
+
+        plot_solution(answer, output)
+    else:
+        with output.open("wb") as file:
+            file.writelines(ENCODERS[{".npy": NPY, ".csv": CSV, ".json": JSON}[suffix]](answer))
+
+    if as_json:
+        click.echo(orjson.dumps(summary(solution) | {"output": str(output)}) if output else "")
+    else:
+        sys.stdout.flush()
+        estimates = ["unknown" if e is None else f"{e:.2g}" for e in solution.error_estimate]
+        for source, estimate in zip(solution.source, estimates, strict=True):
+            click.echo(f"{solution.model}: {source}, error estimate {estimate}", err=True)

@@ -1,0 +1,71 @@
+"""dldmf train."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ._options import device_option, json_option, option, store_option
+
+if TYPE_CHECKING:
+    from dldmf_model import Card
+
+
+@click.command()
+@click.argument("spec_file", metavar="SPEC.toml", type=click.Path(exists=True, dir_okay=False))
+@store_option
+@option("--minutes", type=float, help="The time budget for training.  [default: the spec's, or 5]")
+@option("--steps", type=int, help="Stop after this many steps, which makes a run repeatable.")
+@option("--seed", type=int, help="[default: the spec's, or 0]")
+@option("--resume", is_flag=True, help="Carry on with this spec's interrupted run.")
+@option("--promote", is_flag=True, help="Make the new version what the bare name means.")
+@device_option
+@json_option
+def train(spec_file: str, store: Path | None, promote: bool, as_json: bool, **options: Any) -> None:
+    """Train a model from its equation, measure it against the solver, and publish it."""
+    from dldmf_client.progress import ProgressBar
+    from dldmf_model import Spec, Store
+
+    spec, target = Spec.read(spec_file), Store(store)
+    import dldmf_training
+
+    try:
+        with ProgressBar() as bar:
+            checkpoint = dldmf_training.train(
+                spec, target, report=lambda now: bar.show(now.stage, now.fraction), **options
+            )
+    except KeyboardInterrupt:
+        click.echo("Interrupted. Run the same command with --resume to carry on.", err=True)
+        raise click.exceptions.Exit(130) from None
+    card = checkpoint.card
+    if promote:
+        target.promote(card.reference)
+    is_default = target.resolve(card.name)[1] == card.version
+    if as_json:
+        outcome = {"model": card.reference, "default": is_default}
+        click.echo(json.dumps(outcome | card.model_dump(include={"training", "validation"})))
+    else:
+        _describe(card, is_default)
+
+
+def _describe(card: "Card", is_default: bool) -> None:
+    from dldmf_model.core import DEFAULT_TOLERANCE
+
+    measured = card.validation
+    click.echo(
+        f"Published {card.reference}. Against the solver on {measured.samples} μ, its mean error "
+        f"is {measured.mean_error:.3%} and its worst {measured.worst_error:.3%}."
+    )
+    if measured.error_bound is None:
+        click.echo(
+            f"The solver did not converge for {measured.unconverged} of them, so the network is "
+            "not trusted and the solver will answer. Narrow the ranges or the horizon."
+        )
+    elif measured.error_bound > DEFAULT_TOLERANCE:
+        click.echo(
+            f"The solver will answer tolerances under {measured.error_bound:.2g}, the default "
+            "included. Train for longer, or raise `modes` in the [network] table."
+        )
+    if not is_default:
+        click.echo(f"To make {card.name} mean it: dldmf models promote {card.reference}")

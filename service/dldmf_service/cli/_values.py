@@ -1,0 +1,60 @@
+"""Parameters and axes as they are typed on a command line."""
+
+import re
+from collections.abc import Callable
+
+import click
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{text.strip()!r} is not a number") from None
+
+
+def _numbers(text: str) -> list[float]:
+    return [_number(part) for part in text.split(",")]
+
+
+def _named(text: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for part in text.split(","):
+        name, equals, value = (piece.strip() for piece in part.partition("="))
+        if not equals:
+            raise ValueError(f"expected name=value, got {part!r}. Write decimals with a point")
+        if name in values:
+            raise ValueError(f"{name} is given twice")
+        values[name] = value
+    return values
+
+
+def _mu(text: str) -> dict[str, float] | list[float]:
+    if "=" not in text:
+        return _numbers(text)
+    return {name: _number(value) for name, value in _named(text).items()}
+
+
+def _axis(text: str) -> dict[str, float] | list[float]:
+    if ":" not in text:
+        return _numbers(text)
+    if not (parts := re.fullmatch(r"([^:]+):([^:]+):\s*([0-9]+)\s*", text)):
+        raise ValueError(f"expected START:STOP:COUNT with a whole count, got {text!r}")
+    return {"start": _number(parts[1]), "stop": _number(parts[2]), "num": int(parts[3])}
+
+
+class _Parsed(click.ParamType[object]):
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> object:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+MU = _Parsed("name=value,...", _mu)
+AXIS = _Parsed("axis", _axis)

@@ -1,0 +1,84 @@
+"""Reading a request's body, and choosing its answer's format."""
+
+import codecs
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from dldmf_client import wire
+from dldmf_model import InvalidRequestError
+from dldmf_model.core import first_problem, listing, quote
+
+from .._formats import JSON
+from ._problems import HttpError
+
+MAX_BODY_BYTES = 32 * 2**20
+
+_Schema = TypeVar("_Schema", bound=BaseModel)
+_MOST_MEDIA_RANGES = 32
+
+
+async def read_body(request: Request) -> bytes:
+    """Starlette's own limit is not used, because it answers in plain text."""
+    declared = int(request.headers.get("content-length") or 0)
+    chunks, size = [], 0
+    if declared <= MAX_BODY_BYTES:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                break
+        else:
+            return b"".join(chunks)
+    detail = f"the body is over the limit of {MAX_BODY_BYTES // 2**20} MiB. Split the request"
+    raise HttpError(413, "body_too_large", detail)
+
+
+def parse_body(body: bytes, content_type: str, schema: type[_Schema]) -> _Schema:
+    """MessagePack if it says so, and otherwise JSON: plain `curl -d` calls its JSON a form."""
+    is_binary = "msgpack" in content_type.lower()
+    try:
+        # NaN and 1e999 get through here, so that the model can name where they stand.
+        message = wire.unpack(body) if is_binary else from_json(body.removeprefix(codecs.BOM_UTF8))
+    except ValueError as error:
+        detail = f"the body is not valid {'MessagePack' if is_binary else 'JSON'}: {error}"
+        raise HttpError(400, "malformed_body", detail[:200]) from None
+    if not isinstance(message, dict):
+        raise InvalidRequestError(f"the body must be an object, got {quote(message)}")
+    try:
+        return schema.model_validate(message)
+    except ValidationError as error:
+        raise InvalidRequestError(first_problem(error, schema.model_fields)) from None
+
+
+def documented_body(schema: type[BaseModel]) -> dict[str, Any]:
+    """A route's `openapi_extra`, when it reads its own body."""
+    content = {"schema": {"$ref": f"#/components/schemas/{schema.__name__}"}}
+    return {"requestBody": {"required": True, "content": {JSON: content, wire.MEDIA_TYPE: content}}}
+
+
+@lru_cache(maxsize=64)
+def negotiate(accept: str, offered: Collection[str]) -> str:
+    """The offered media type that the Accept header likes best; on a tie, the first."""
+    ranges: dict[str, float] = {}
+    for entry in (accept.strip() or "*/*").lower().split(",")[:_MOST_MEDIA_RANGES]:
+        name, *options = (part.strip() for part in entry.split(";"))
+        weights = [option[2:] for option in options if option.startswith("q=")]
+        try:
+            ranges[name] = float(weights[0]) if weights else 1.0
+        except ValueError:
+            continue
+
+    def liking(media_type: str) -> tuple[float, bool]:
+        patterns = (media_type, f"{media_type.partition('/')[0]}/*", "*/*")
+        weight = next((ranges[pattern] for pattern in patterns if pattern in ranges), 0.0)
+        return weight, media_type in ranges
+
+    best = max(offered, key=liking)
+    if not liking(best)[0] > 0:
+        detail = f"cannot answer as {quote(accept)}; accept one of: {listing(offered)}"
+        raise HttpError(406, "not_acceptable", detail)
+    return best

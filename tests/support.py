@@ -1,0 +1,70 @@
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.servers import DLDMF, Process, Server, free_port, wait_until
+from dldmf_model import Checkpoint, Spec
+from dldmf_model.core import Description
+
+__all__ = ["DLDMF", "Process", "Server", "free_port", "wait_until"]
+
+ROOT = Path(__file__).parent.parent
+
+HEAT = """
+name = "heat"
+
+[parameters]
+kappa = { range = [0.1, 1], scale = "log", valid = [0, inf] }
+height = { range = [1, 2] }
+
+[domain]
+x = [-1, 1]
+t = [0, 0.5]
+
+[equation]
+u_t = "kappa * u_xx"
+
+[initial]
+u = "1 + height * cos(pi * x)"
+
+[network]
+modes = 4
+width = 32
+"""
+
+
+def heat_spec():
+    return Spec.parse(HEAT)
+
+
+def heat_solution(kappa, height, x, t):
+    return 1 + height * np.outer(np.exp(-kappa * np.pi**2 * np.asarray(t)), np.cos(np.pi * x))
+
+
+def spec_of(equation, initial, *, x='[0, "2 * pi"]', parameters="a = { range = [0, 1] }", more=""):
+    """A spec from formulas: text for the one field u, or a dict by field."""
+    equation, initial = ({"u": v} if isinstance(v, str) else v for v in (equation, initial))
+    lines = ['name = "case"', "[parameters]", parameters, "[domain]", f"x = {x}", "t = [0, 1]"]
+    lines += ["[equation]", *(f'{field}_t = "{text}"' for field, text in equation.items())]
+    lines += ["[initial]", *(f'{field} = "{text}"' for field, text in initial.items())]
+    return Spec.parse("\n".join([*lines, more]))
+
+
+def variant(checkpoint, **changes):
+    """Another version with the same weights."""
+    entries = checkpoint.card.model_dump(include=set(Description.model_fields)) | changes
+    files = checkpoint.files
+    return Checkpoint.create(
+        Description(**entries), weights=files["weights.safetensors"], graph=files["network.onnx"]
+    )
+
+
+def error_by_time(u, exact):
+    """The largest error at any time, as `tolerance` defines it."""
+    return np.sqrt(((u - exact) ** 2).mean(-1) / (exact**2).mean(-1)).max(-1)
+
+
+def dldmf(*arguments, **options):
+    command = [*DLDMF, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)

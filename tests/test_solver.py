@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import cdr as protocol
+from dldmf_model._stepping import Budget, step
+from dldmf_model.core import Blocks, FourierBasis, Solver, System, initial_spectrum
+from tests.support import error_by_time, spec_of
+
+X = protocol.X
+CDR_PARAMETERS = "\n".join(f"{name} = {{ range = [0, 20] }}" for name in ("beta", "nu", "rho"))
+SMOOTH_CDR = spec_of(
+    "-beta * u_x + nu * u_xx + rho * u * (1 - u)", "0.5 + 0.3 * sin(x)", parameters=CDR_PARAMETERS
+)
+
+
+def solve(spec, mu, t, accuracy, x=X, field=0):
+    where = Blocks(np.array([t], float), x[None])
+    solver = Solver(spec, [1.0] * len(spec.fields))
+    u, error = solver.solve(np.array(mu, float), where, field, accuracy)
+    return u[:, 0], error
+
+
+def burgers(x, t):
+    """The Cole–Hopf transform of 2 + exp(−t/2) cos x."""
+    return np.exp(-t / 2) * np.sin(x) / (2 + np.exp(-t / 2) * np.cos(x))
+
+
+@pytest.mark.parametrize(
+    ("equation", "initial", "exact"),
+    [
+        ("a * u_xx - 3 * u_x", "sin(2 * x)", lambda x, t: np.exp(-2 * t) * np.sin(2 * x - 6 * t)),
+        ("-a * u_xxx", "cos(2 * x)", lambda x, t: np.cos(2 * x + 4 * t)),
+        ("-a * u_xxxx", "cos(x)", lambda x, t: np.exp(-t / 2) * np.cos(x)),
+        ("a * u_xx - u * u_x", "sin(x) / (2 + cos(x))", burgers),
+        ("-u_x + cos(x) + a", "sin(x)", lambda x, t: np.sin(x) + t / 2),
+        ("cos(40 * t) + 0 * a", "1", lambda x, t: 1 + np.sin(40 * t) / 40 + 0 * x),
+    ],
+)
+def test_closed_forms(equation, initial, exact):
+    t = np.array([2.0, 0.0, 0.37, 2.0, 1e-9])
+    u, estimate = solve(spec_of(equation, initial), [[0.5]], t, 1e-7)
+    assert estimate[0] <= 1e-7
+    assert error_by_time(u[0], exact(X, t[:, None])) <= 1e-7
+
+
+def test_coupled_fields_that_move_at_different_speeds():
+    spec = spec_of({"u": "-a * u_x", "v": "-2 * v_x + u_x"}, {"u": "sin(x)", "v": "sin(x)"})
+    t = np.array([0.5, 3.0])
+    v, _ = solve(spec, [[1.0]], t, 1e-7, field=1)
+    assert error_by_time(v[0], np.sin(X - t[:, None])) <= 1e-7
+
+
+def test_a_kink_is_refined_until_it_meets_the_accuracy(cdr):
+    mu, t = [[25, 0, 30], [0, 0, 1], [7, 1e-4, 3], [30, 25, 0]], [0, 0.05, 0.4, 3, 20]
+    u, estimate = solve(cdr.spec, mu, t, 1e-4)
+    assert (estimate <= 1e-4).all()
+    assert (error_by_time(u, protocol.truth(mu, t)) <= 1e-4).all()
+
+
+def test_steps_are_fourth_order_with_convection_and_reaction():
+    basis, mu = FourierBasis((0, 2 * np.pi), 32), np.array([[19.0, 0.0, 3.0]])
+    system, start = System(SMOOTH_CDR, basis, mu), initial_spectrum(SMOOTH_CDR, basis, mu)[:, None]
+    u0 = basis.to_grid(start)
+    exact = u0 / (u0 + (1 - u0) * np.exp(-3))
+    counts, errors = [16, 32, 64], []
+    for count in counts:
+        u, size = start, np.full((1, 1), 1 / count)
+        for index in range(count):
+            u = step(system, u, index * size, size)
+        errors.append(np.abs(basis.to_grid(u) - exact).max())
+    assert -np.polyfit(np.log(counts), np.log(errors), 1)[0] == pytest.approx(4, abs=0.2)
+
+
+def test_agrees_with_exponax():
+    jax = pytest.importorskip("jax")
+    exponax = pytest.importorskip("exponax")
+    beta, nu, rho, end, steps = 19.0, 1.0, 18.0, 0.2, 400
+    with jax.enable_x64():
+        # In the moving frame: with convection, exponax's steppers are only first order.
+        stepper = exponax.stepper.reaction.FisherKPP(
+            1, 2 * np.pi, len(X), end / steps, diffusivity=nu, reactivity=rho, order=4
+        )
+        still = np.asarray(exponax.repeat(stepper, steps)(0.5 + 0.3 * np.sin(X)[None]))
+    u, _ = solve(SMOOTH_CDR, [[beta, nu, rho]], [end], 1e-8, x=X + beta * end)
+    assert error_by_time(u[0], still) <= 1e-8
+
+
+def test_a_blow_up_fails_its_own_row_alone():
+    u, estimate = solve(spec_of("a * u^2", "1"), [[0.25], [2.0], [0.5]], [1.0], 1e-6)
+    assert np.isinf(estimate).tolist() == [False, True, False]
+    np.testing.assert_allclose(u[[0, 2], 0, 0], [4 / 3, 2], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("equation", "initial"),
+    [("-a * u_xx", "exp(sin(x))"), ("-a * u_x", "sign(sin(x))"), ("-a * u_x * 1e15", "sin(x)")],
+    ids=["backward diffusion", "too sharp", "moved farther than float64 can place it"],
+)
+def test_what_cannot_be_resolved_does_not_converge(equation, initial):
+    assert np.isinf(solve(spec_of(equation, initial), [[1.0]], [1.0], 1e-4)[1][0])
+
+
+def test_a_reaction_at_rest_does_not_limit_the_step():
+    solver = Solver(SMOOTH_CDR, [1.0])
+    (found,) = solver.converge(np.array([[3, 1, 20.0]]), np.array([1e9]), 1e-4, Budget(2e5))
+    assert found.coefficients[0, 0, 0, 0] == pytest.approx(1)
+
+
+def test_torch_gives_what_numpy_gives():
+    solver, mu, t = Solver(SMOOTH_CDR, [1.0]), np.array([[3, 1, 2.0], [0, 0.1, 9]]), np.array([0.7])
+    (expected,) = solver.converge(mu, t, 1e-5, Budget(1e8))
+    (found,) = solver.converge(torch.asarray(mu), torch.asarray(t), 1e-5, Budget(1e8))
+    np.testing.assert_allclose(found.coefficients, expected.coefficients, atol=1e-8)

@@ -1,0 +1,51 @@
+import pytest
+
+from dldmf_model import Spec, SpecError
+from dldmf_model._expression import evaluate, names
+from tests.support import HEAT, spec_of
+
+
+def test_the_linear_part_is_found_inside_products_and_brackets():
+    equation = spec_of("a * (u_xx - 2 * u) / 4 - (u_x + u * u_x) + u_xx", "1").equations[0]
+    factors = {order: evaluate(factor, {"a": 8.0}) for order, factor in equation.linear.items()}
+    assert factors == {0: -4, 1: -1, 2: 3}
+    assert names(equation.rest) == {"u", "u_x"}
+
+
+def test_a_file_saved_on_windows_is_the_same_spec(tmp_path):
+    path = tmp_path / "heat.toml"
+    path.write_bytes(HEAT.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert Spec.read(path).text == HEAT
+
+
+def test_another_encoding_is_named(tmp_path):
+    path = tmp_path / "heat.toml"
+    path.write_text(HEAT, encoding="utf-16")
+    with pytest.raises(SpecError, match="not UTF-8"):
+        Spec.read(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("kappa * u_xx", "kapa * u_xx", "equation.u_t: unknown name 'kapa'.*did you mean 'kappa'"),
+        ('u = "1 +', 'u = "t +', "initial.u: unknown name 't'"),
+        ('u = "1 +', 'v = "1 +', "unknown field 'v'"),
+        ("u_t =", "u =", "time derivative"),
+        ("[equation]", "[equations]", "unknown key 'equations'.*did you mean 'equation'"),
+        ("[1, 2]", "[2, 1]", "low < high"),
+        ("[1, 2]", "[1, inf]", "finite"),
+        ("[1, 2]", "[true, 2]", "number"),
+        ("[0.1, 1]", "[0, 1]", "positive"),
+        ("[0, inf]", "[0.5, inf]", "inside valid"),
+        ("t = [0, 0.5]", "t = [1, 2]", "horizon"),
+        ("height =", "u_x =", "already has a meaning"),
+        ('"heat"', '"../heat"', "name"),
+        ("modes = 4", "modes = 4000000", "network.modes"),
+        ("[domain]", "[domain", "TOML.*line 8"),
+    ],
+)
+def test_mistakes_are_named(old, new, cause):
+    assert old in HEAT
+    with pytest.raises(SpecError, match=cause):
+        Spec.parse(HEAT.replace(old, new))

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from dldmf_model import Model, SpecError
+from dldmf_training import TrainingError, train
+from tests.support import HEAT, error_by_time, heat_solution, heat_spec, spec_of
+
+X, T = np.linspace(-1, 1, 64, endpoint=False), np.linspace(0, 0.5, 23)
+
+
+def names_in(store):
+    return {entry.name for entry in store.entries()}
+
+
+def test_a_trained_model_keeps_the_estimate_that_it_gives(heat):
+    mu = np.random.default_rng(3).uniform([0.1, 1], [1, 2], (100, 2))
+    found = Model(heat, "cpu").solve(mu, x=X, t=T)
+    errors = error_by_time(found.u, np.array([heat_solution(*row, X, T) for row in mu]))
+    assert set(found.source) == {"surrogate"}
+    assert (errors <= found.error_estimate).all()
+    assert errors.max() == pytest.approx(heat.card.validation.worst_error, rel=0.9)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(store, monkeypatch):
+    unbroken = train(heat_spec(), store, steps=40, seed=5, device="cpu")
+
+    def interrupt(progress):
+        if progress.fraction > 0.4:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("dldmf_training._train._SNAPSHOT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        train(heat_spec(), store, steps=40, seed=5, report=interrupt, device="cpu")
+    seen = []
+    resumed = train(heat_spec(), store, resume=True, report=seen.append, device="cpu")
+    assert seen[0].fraction > 0.4
+    assert resumed.files["weights.safetensors"] == unbroken.files["weights.safetensors"]
+    with pytest.raises(TrainingError, match="no interrupted run"):
+        train(heat_spec(), store, resume=True)
+
+
+def test_an_undertrained_model_leaves_the_answers_to_the_solver(store):
+    checkpoint = train(heat_spec(), store, minutes=1e-4)
+    found = Model(checkpoint, "cpu").solve([0.5, 2], x=X, t=T)
+    assert found.source == ["solver"]
+    assert error_by_time(found.u, heat_solution(0.5, 2, X, T)) < 1e-4
+
+
+def test_coupled_fields(store):
+    spec = spec_of(
+        {"u": "a * v", "v": "-a * u"}, {"u": "sin(x)", "v": "cos(x)"}, more="[network]\nmodes = 4"
+    )
+    x = np.linspace(0, 6, 40)
+    found = Model(train(spec, store, steps=600), "cpu").solve([0.8], x=x, t=[1], field="v")
+    assert found.source == ["surrogate"]
+    assert error_by_time(found.u, np.cos(x + 0.8)[None]) < 0.01
+
+
+@pytest.mark.parametrize("rate", [30, 1e12])
+def test_a_run_that_diverges_publishes_nothing(store, rate):
+    spec = type(heat_spec()).parse(f"{HEAT}\n[training]\nlearning_rate = {rate}")
+    with pytest.raises(TrainingError, match="diverged"):
+        train(spec, store, steps=60)
+    assert "heat" not in names_in(store)
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        (spec_of("a * u", "log(sin(x))"), "initial condition is not finite"),
+        (spec_of("a * u", "1", more='[network]\ndecoder = "other"'), "unknown decoder"),
+    ],
+)
+def test_a_spec_that_cannot_be_trained_is_refused_at_once(store, spec, cause):
+    with pytest.raises(SpecError, match=cause):
+        train(spec, store)
