@@ -67,7 +67,7 @@ def exponax(points: int, substeps: int, t: np.ndarray, x: np.ndarray) -> Solve:
             diffusivity=mu[1],
             reactivity=mu[2],
             order=2,
-            dealiasing_fraction=1.0,  # Its default leaves the top modes their growth, but not their limit.
+            dealiasing_fraction=1.0,  # By default the top modes grow, with nothing to limit them.
         )
         advance = exponax.repeat(stepper.step_fourier, substeps)
         spectra = exponax.rollout(advance, len(t) - 1, include_init=True)(start)[:, 0, :-1]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 import httpx
+import psutil
 
 DLDMF = (sys.executable, "-m", "dldmf_service")
 
@@ -40,6 +41,14 @@ class Process:
     @property
     def log(self) -> str:
         return Path(self._output.name).read_text()
+
+    def children(self) -> list[psutil.Process]:
+        return (
+            [] if self.process.poll() is not None else psutil.Process(self.process.pid).children()
+        )
+
+    def memory(self) -> int:
+        return psutil.Process(self.process.pid).memory_info().rss
 
     def wait_for(self, condition: Callable[[], object]) -> None:
         try:
@@ -88,3 +97,21 @@ class Server(Process):
     def stop(self) -> None:
         super().stop()
         self.http.close()
+
+
+class Redis(Process):
+    """A private redis-server that keeps nothing on disk."""
+
+    PASSWORD = "not-for-logs"
+
+    def __init__(self, port: int | None = None) -> None:
+        self.port = port or free_port()
+        self.url = f"redis://:{self.PASSWORD}@127.0.0.1:{self.port}/0"
+        settings = {
+            "port": self.port,
+            "bind": "127.0.0.1",
+            "save": "",
+            "requirepass": self.PASSWORD,
+        }
+        super().__init__("redis-server", *(p for k, v in settings.items() for p in (f"--{k}", v)))
+        self.wait_for(lambda: "Ready to accept" in self.log)

@@ -3,11 +3,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.servers import DLDMF, Process, Server, free_port, wait_until
+from benchmarks.servers import DLDMF, Process, Redis, Server, free_port, wait_until
 from dldmf_model import Checkpoint, Spec
-from dldmf_model.core import Description
 
-__all__ = ["DLDMF", "Process", "Server", "free_port", "wait_until"]
+__all__ = ["DLDMF", "Process", "Redis", "Server", "free_port", "wait_until"]
 
 ROOT = Path(__file__).parent.parent
 
@@ -42,10 +41,13 @@ def heat_solution(kappa, height, x, t):
     return 1 + height * np.outer(np.exp(-kappa * np.pi**2 * np.asarray(t)), np.cos(np.pi * x))
 
 
-def spec_of(equation, initial, *, x='[0, "2 * pi"]', parameters="a = { range = [0, 1] }", more=""):
+def spec_of(
+    equation, initial, *, x='[0, "2 * pi"]', y=None, parameters="a = { range = [0, 1] }", more=""
+):
     """A spec from formulas: text for the one field u, or a dict by field."""
     equation, initial = ({"u": v} if isinstance(v, str) else v for v in (equation, initial))
     lines = ['name = "case"', "[parameters]", parameters, "[domain]", f"x = {x}", "t = [0, 1]"]
+    lines += [f"y = {y}"] if y else []
     lines += ["[equation]", *(f'{field}_t = "{text}"' for field, text in equation.items())]
     lines += ["[initial]", *(f'{field} = "{text}"' for field, text in initial.items())]
     return Spec.parse("\n".join([*lines, more]))
@@ -53,11 +55,9 @@ def spec_of(equation, initial, *, x='[0, "2 * pi"]', parameters="a = { range = [
 
 def variant(checkpoint, **changes):
     """Another version with the same weights."""
-    entries = checkpoint.card.model_dump(include=set(Description.model_fields)) | changes
-    files = checkpoint.files
-    return Checkpoint.create(
-        Description(**entries), weights=files["weights.safetensors"], graph=files["network.onnx"]
-    )
+    card = checkpoint.card
+    spec = card.spec.replace(f'"{card.name}"', f'"{changes.get("name", card.name)}"', 1)
+    return Checkpoint.create(card.model_copy(update=changes | {"spec": spec}), checkpoint.files)
 
 
 def error_by_time(u, exact):

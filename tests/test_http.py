@@ -115,7 +115,7 @@ BAD_REQUESTS = {
     "deep nesting": ("[" * 100_000, 400, "recursion"),
     "not an object": ("[1]", 422, "must be an object"),
     "too many outputs": (body(mu=[[1, 1, 1]] * 1000, x=THOUSAND, t=THOUSAND), 422, "1,000,000,000"),
-    "huge body": (" " * 2**25 + body(), 413, "32 MiB"),
+    "huge body": (" " * 2**23 + body(), 413, "8 MiB"),
     "rejected": (body(t=[99], fallback="reject"), 422, "cannot promise"),
     "overflow": (body(mu=[1e300] * 3, fallback="none"), 422, "not finite"),
 }
@@ -133,7 +133,7 @@ def test_a_bad_request_gets_a_short_problem_and_the_next_is_served(server, case)
 
 
 def test_a_chunked_body_is_limited_too(server):
-    response = server.http.post("/v1/solve", content=(b" " * 2**20 for _ in range(33)))
+    response = server.http.post("/v1/solve", content=(b" " * 2**20 for _ in range(9)))
     assert response.json()["code"] == "body_too_large"
 
 

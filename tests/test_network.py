@@ -1,57 +1,181 @@
+"""One contract for every dynamics and decoder, on both back ends."""
+
 from itertools import product
 
 import numpy as np
 import pytest
 import torch
+from torchdiffeq import odeint
 
 import dldmf_model
-from dldmf_model.core import Blocks, Surrogate, initial_spectrum
-from dldmf_model.network import TorchBackend, load_network
+from dldmf_model import Model
+from dldmf_model.core import Blocks, OnnxBackend, Region, Surrogate, initial_spectrum
+from dldmf_model.network import Network, TorchBackend, export_graphs, load_network
+from dldmf_training import finetune, train
+from dldmf_training._scales import measure_scales
+from tests.support import error_by_time, spec_of
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+PAIRS = list(product(("modal", "neural"), ("separable", "concat")))
+X = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_torch_and_onnxruntime_agree_at_every_size(cdr, store, device):
-    network = load_network(store.read("cdr"))
-    surrogate = Surrogate(cdr.spec, network.basis, TorchBackend(network, device))
-    rng = np.random.default_rng(1)
+def table(dynamics, decoder, **more):
+    entries = {
+        "dynamics": f'"{dynamics}"',
+        "decoder": f'"{decoder}"',
+        "modes": 3,
+        "width": 16,
+        "latent": 8,
+    } | more
+    return "\n".join(
+        ["[network]", *(f"{k} = {v}" for k, v in entries.items()), "[training]", "batch = 8"]
+    )
+
+
+def wave(a, t):
+    t = np.asarray(t)[:, None]
+    return 1 + np.exp(-a * t) * np.sin(X - t)
+
+
+@pytest.fixture(scope="module", params=[*PAIRS, ("settling", "separable")], ids="-".join)
+def trained(request, tmp_path_factory):
+    spec = spec_of(
+        "a * u_xx - u_x",
+        "1 + sin(x)",
+        parameters="a = { range = [0.5, 1] }",
+        more=table(*request.param),
+    )
+    return train(spec, dldmf_model.Store(tmp_path_factory.mktemp("contract")), steps=500)
+
+
+def assert_back_ends_agree(network, files, device):
+    spec, rng = network.blueprint.spec, np.random.default_rng(1)
+    low, high = np.array([parameter.range for parameter in spec.parameters.values()]).T
+    backends = (OnnxBackend(files), TorchBackend(network, device))
+    onnx, eager = (Surrogate(spec, network.basis, backend) for backend in backends)
     for rows, times, points in product((1, 2, 7), repeat=3):
-        mu = rng.uniform(0, 20, (rows, 3)) * (rng.random((rows, 3)) < 0.6)
-        t, x = rng.uniform(0, 10, times), rng.uniform(-7, 7, points)
-        on_grid = surrogate.solve(mu, Blocks(t[None], x[None]), 0)[:, 0]
-        np.testing.assert_allclose(on_grid, cdr.solve(mu, x=x, t=t).u, atol=1e-5, rtol=0)
-        pairs = np.c_[x, np.resize(t, points)]
-        scattered = surrogate.solve(mu, Blocks(pairs[:, 1:], pairs[:, :1]), 0)[..., 0, 0]
-        np.testing.assert_allclose(scattered, cdr.solve(mu, points=pairs).u, atol=1e-5, rtol=0)
-
-
-def test_the_time_derivative_matches_central_differences(store):
-    checkpoint = store.read("cdr")
-    network = load_network(checkpoint).double()
-    mu = torch.tensor([[3, 0.5, 2], [17, 0, 9]], dtype=torch.float64)
-    t = torch.tensor([[0.1, 0.4, 2], [0.05, 0.2, 7]], dtype=torch.float64)
-    initial = network.basis.to_coefficients(initial_spectrum(checkpoint.spec, network.basis, mu))
-    with torch.no_grad():
-        (before, _), (_, rate), (after, _) = (
-            network.spectrum_and_rate(mu, t + nudge, initial) for nudge in (-1e-7, 0, 1e-7)
+        mu = np.where(
+            rng.random((rows, len(low))) < 0.4, low, rng.uniform(low, high, (rows, len(low)))
         )
-    np.testing.assert_allclose(rate, (after - before) / 2e-7, atol=1e-7)
+        t = rng.uniform(0, spec.horizon, times)
+        space = [rng.uniform(-7, 7, points + axis) for axis in range(len(spec.axes))]
+        for field in range(len(spec.outputs)):
+            u = onnx.solve(mu, Blocks.grid(t, *space), field)
+            np.testing.assert_allclose(
+                eager.solve(mu, Blocks.grid(t, *space), field), u, atol=1e-5, rtol=0
+            )
+            # The same values as scattered points, for the last μ alone.
+            index = [rng.integers(len(axis), size=points) for axis in (t, *space)]
+            at, *place = (axis[i, None] for axis, i in zip((t, *space), index, strict=True))
+            for surrogate in (onnx, eager):
+                alone = surrogate.solve(mu[-1:], Blocks(at, place), field).ravel()
+                np.testing.assert_allclose(alone, u[-1, 0, *index], atol=1e-5, rtol=0)
 
 
-def test_the_modal_closed_form_solves_its_ode(store):
-    from scipy.linalg import expm
+def test_it_trains_and_serves(trained):
+    found = Model(trained).solve([0.7], x=X, t=[1, 0, 0.3], fallback="none")
+    assert error_by_time(found.u, wave(0.7, [1, 0, 0.3])) <= found.error_estimate[0] <= 0.05
 
-    network = load_network(store.read("cdr")).double()
-    with torch.no_grad():
-        code, pace = network.parameter_encoder(torch.tensor([[3, 0.5, 2]], dtype=torch.float64))
-        t = torch.tensor([[0, 0.7]], dtype=torch.float64)
-        z, velocity = network.dynamics(network.initial_state(code), code, pace, t)
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_back_ends_agree(trained, device):
+    assert_back_ends_agree(load_network(trained), trained.files, device)
+
+
+def test_it_fine_tunes_only_its_singular_values(trained):
+    tuned, t = finetune(trained, Region(mu={"a": (2.5, 2.5)}, t_max=1)), np.linspace(0, 1, 9)
+    before, after = (
+        error_by_time(Model(c).solve([2.5], x=X, t=t, fallback="none").u, wave(2.5, t))
+        for c in (trained, tuned)
+    )
+    assert after < before / 2
+    old, new = (load_network(checkpoint).state_dict() for checkpoint in (trained, tuned))
+    changed = [name for name in old if not torch.equal(old[name], new[name])]
+    assert changed == ["decoder.inner.0.weight", "decoder.inner.1.weight"]
+    for name in changed:
+        left, _, right = torch.linalg.svd(old[name].double())
+        core = left.T @ new[name].double() @ right.T
+        assert (core - core.diag().diag()).abs().max() < 1e-6 * core.abs().max()
+
+
+def test_the_derivatives_match_central_differences(trained):
+    network = load_network(trained).double()
+    mu, t = (
+        torch.tensor([[0.6], [0.9]]).double(),
+        torch.tensor([[0.11, 0.43], [0.05, 0.72]]).double(),
+    )
+    initial = network.basis.to_coefficients(initial_spectrum(trained.spec, network.basis, mu))
+    before, jet, after = (network.jet(mu, t + nudge, initial) for nudge in (-1e-6, 0, 1e-6))
+    np.testing.assert_allclose(
+        jet.rate.detach(), (after.spectrum - before.spectrum).detach() / 2e-6, atol=1e-7
+    )
+    if jet.derivatives:
+        x = network.basis.axes(t)[0][None]
+        left, middle, right = (
+            network(
+                mu[:1],
+                t[:1],
+                [network.basis.features(0, x + nudge, t.dtype)],
+                initial[:1],
+                torch.tensor([0]),
+            )[0, 0]
+            for nudge in (-1e-4, 0, 1e-4)
+        )
+        assert torch.allclose(
+            jet.derivatives["u_xx"][0], (left - 2 * middle + right) / 1e-8, atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["cdr", "cdr-sine", "cdr-paper", "navier-stokes"])
+def test_the_back_ends_agree_on_a_bundled_model(store, name, device):
+    checkpoint = store.read(name)
+    assert_back_ends_agree(load_network(checkpoint), checkpoint.files, device)
+
+
+@pytest.mark.parametrize(
+    ("equation", "initial", "network"),
+    [
+        (
+            {"u": "a * v_xy", "v": "-u"},
+            {"u": "sin(x)", "v": "a * cos(y)"},
+            table("modal", "concat"),
+        ),
+        (
+            {"u": "a * v_xy", "v": "-u"},
+            {"u": "sin(x)", "v": "a * cos(y)"},
+            table("neural", "separable"),
+        ),
+        ("-a * u * u_x", "sin(x + y)", table("quadratic", "direct", latent=36)),
+    ],
+    ids=["concat", "neural", "quadratic"],
+)
+def test_the_back_ends_agree_on_a_plane(equation, initial, network):
+    spec = spec_of(equation, initial, y='[0, "2 * pi"]', more=network)
+    torch.manual_seed(0)
+    untrained = Network(spec, spec.network, measure_scales(spec))
+    assert_back_ends_agree(untrained, export_graphs(untrained), "cpu")
+
+
+def test_the_modal_closed_form_matches_torchdiffeq(store):
+    network = load_network(store.read("cdr")).double().requires_grad_(False)
+    t = torch.tensor([0.3, 0.7, 4.0]).double()
+    path = network.evolve(torch.tensor([[3, 0.5, 2]]).double(), t[None])
     # A damped rotation of a pair is multiplication by one complex rate.
-    pairs, moving = (torch.complex(*part[0].chunk(2, -1)).numpy() for part in (z, velocity))
-    rates = moving[0] / pairs[0]
+    z, velocity = (torch.complex(*part[0].chunk(2, -1)) for part in (path.z, path.velocity))
+    rates = velocity[0] / z[0]
     assert (rates.real <= 0).all()
-    np.testing.assert_allclose(pairs[1], expm(np.diag(rates) * 0.7) @ pairs[0], atol=1e-12)
+    stepped = odeint(
+        lambda _, z: rates * z, z[0], torch.cat([t[:1] * 0, t]), rtol=1e-10, atol=1e-12
+    )
+    np.testing.assert_allclose(z, stepped, atol=1e-8)
+
+
+def test_a_neural_ode_is_not_stepped_without_end():
+    with pytest.raises(dldmf_model.InvalidRequestError, match="stepped no further"):
+        dldmf_model.load("cdr-paper").solve([2, 2, 2], x=[0], t=[1e9], fallback="none")
 
 
 @needs_gpu

@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from benchmarks import cdr as protocol
+from benchmarks import flow
 from dldmf_model._stepping import Budget, step
-from dldmf_model.core import Blocks, FourierBasis, Solver, System, initial_spectrum
+from dldmf_model.core import Blocks, Solver, System, initial_spectrum, make_basis
 from tests.support import error_by_time, spec_of
 
 X = protocol.X
@@ -14,11 +15,12 @@ SMOOTH_CDR = spec_of(
 )
 
 
-def solve(spec, mu, t, accuracy, x=X, field=0):
-    where = Blocks(np.array([t], float), x[None])
-    solver = Solver(spec, [1.0] * len(spec.fields))
-    u, error = solver.solve(np.array(mu, float), where, field, accuracy)
-    return u[:, 0], error
+def solve(spec, mu, t, accuracy, x=X, y=None, field=0):
+    """u [mu, t, x(, y)] and each μ's error."""
+    where = Blocks.grid(np.array(t, float), *([x] if y is None else [x, y]))
+    solver = Solver(spec, [1.0] * len(spec.outputs))
+    u, error = solver.solve(np.array(mu, float), where, [field], accuracy)
+    return u[0, :, 0], error.max(axis=(1, 2))
 
 
 def burgers(x, t):
@@ -58,8 +60,42 @@ def test_a_kink_is_refined_until_it_meets_the_accuracy(cdr):
     assert (error_by_time(u, protocol.truth(mu, t)) <= 1e-4).all()
 
 
+def test_a_notch_narrower_than_any_basis_is_followed_along_characteristics():
+    spec = spec_of("-a * u_x + 15 * u * (1 - u)", "1 + sin(x)")
+    t = [0.1, 0.7, 1.5]
+    u, estimate = solve(spec, [[3.0]], t, 1e-5)
+    assert estimate[0] <= 1e-5
+    assert error_by_time(u, protocol.truth([[3, 0, 15]], t, protocol.sine)) <= 1e-5
+
+
+def test_taylor_green_decay_and_its_velocity():
+    derived = '[derived]\npsi = "inverse_laplacian(-u)"\nvx = "psi_y"\nvy = "-psi_x"'
+    derived += '\nspeed2 = "vx^2 + vy^2"'
+    spec = spec_of(
+        "a * (u_xx + u_yy) - vx * u_x - vy * u_y",
+        "2 * sin(x) * sin(y)",
+        y='[0, "4 * pi"]',
+        more=derived,
+    )
+    x, y, t = np.linspace(0, 7, 9), np.linspace(-3, 7, 5), np.array([0.5, 3.0])
+    decay = np.exp(-2 * 0.1 * t)[:, None, None]
+    vx, vy = decay * np.outer(np.sin(x), np.cos(y)), -decay * np.outer(np.cos(x), np.sin(y))
+    exact = {0: 2 * decay * np.outer(np.sin(x), np.sin(y)), 2: vx, 3: vy, 4: vx**2 + vy**2}
+    for field, values in exact.items():
+        np.testing.assert_allclose(
+            solve(spec, [[0.1]], t, 1e-7, x, y, field)[0][0], values, atol=1e-7
+        )
+
+
+def test_navier_stokes_agrees_with_exponax(store):
+    spec, x = store.read("navier-stokes").spec, np.arange(64) / 64
+    exact = flow.truth(np.array([1200.0]), np.array([0.0, 5.0, 10.0]))
+    u, _ = solve(spec, [[1200.0]], [0, 5, 10], 1e-5, x, x)
+    assert protocol.relative_l2(u, exact) <= 1e-5
+
+
 def test_steps_are_fourth_order_with_convection_and_reaction():
-    basis, mu = FourierBasis((0, 2 * np.pi), 32), np.array([[19.0, 0.0, 3.0]])
+    basis, mu = make_basis(((0, 2 * np.pi),), 32), np.array([[19.0, 0.0, 3.0]])
     system, start = System(SMOOTH_CDR, basis, mu), initial_spectrum(SMOOTH_CDR, basis, mu)[:, None]
     u0 = basis.to_grid(start)
     exact = u0 / (u0 + (1 - u0) * np.exp(-3))
@@ -67,7 +103,7 @@ def test_steps_are_fourth_order_with_convection_and_reaction():
     for count in counts:
         u, size = start, np.full((1, 1), 1 / count)
         for index in range(count):
-            u = step(system, u, index * size, size)
+            u = step(system, u, index * size, size)[0]
         errors.append(np.abs(basis.to_grid(u) - exact).max())
     assert -np.polyfit(np.log(counts), np.log(errors), 1)[0] == pytest.approx(4, abs=0.2)
 
@@ -88,27 +124,31 @@ def test_agrees_with_exponax():
 
 def test_a_blow_up_fails_its_own_row_alone():
     u, estimate = solve(spec_of("a * u^2", "1"), [[0.25], [2.0], [0.5]], [1.0], 1e-6)
-    assert np.isinf(estimate).tolist() == [False, True, False]
+    assert (estimate <= 1e-6).tolist() == [True, False, True]
     np.testing.assert_allclose(u[[0, 2], 0, 0], [4 / 3, 2], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("equation", "initial"),
-    [("-a * u_xx", "exp(sin(x))"), ("-a * u_x", "sign(sin(x))"), ("-a * u_x * 1e15", "sin(x)")],
+    [
+        ("-a * u_xx", "exp(sin(x))"),
+        ("-a * u_x + 1e-12 * u_xx", "sign(sin(x))"),
+        ("-a * u_x * 1e15", "sin(x)"),
+    ],
     ids=["backward diffusion", "too sharp", "moved farther than float64 can place it"],
 )
 def test_what_cannot_be_resolved_does_not_converge(equation, initial):
-    assert np.isinf(solve(spec_of(equation, initial), [[1.0]], [1.0], 1e-4)[1][0])
+    assert solve(spec_of(equation, initial), [[1.0]], [1.0], 1e-4)[1][0] > 1e-4
 
 
 def test_a_reaction_at_rest_does_not_limit_the_step():
     solver = Solver(SMOOTH_CDR, [1.0])
-    (found,) = solver.converge(np.array([[3, 1, 20.0]]), np.array([1e9]), 1e-4, Budget(2e5))
+    (found,) = solver.refine(np.array([[3, 1, 20.0]]), np.array([1e9]), 1e-4, Budget(2e5))
     assert found.coefficients[0, 0, 0, 0] == pytest.approx(1)
 
 
 def test_torch_gives_what_numpy_gives():
     solver, mu, t = Solver(SMOOTH_CDR, [1.0]), np.array([[3, 1, 2.0], [0, 0.1, 9]]), np.array([0.7])
-    (expected,) = solver.converge(mu, t, 1e-5, Budget(1e8))
-    (found,) = solver.converge(torch.asarray(mu), torch.asarray(t), 1e-5, Budget(1e8))
+    (expected,) = solver.refine(mu, t, 1e-5, Budget(1e8))
+    (found,) = solver.refine(torch.asarray(mu), torch.asarray(t), 1e-5, Budget(1e8))
     np.testing.assert_allclose(found.coefficients, expected.coefficients, atol=1e-8)

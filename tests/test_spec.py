@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from dldmf_model import Spec, SpecError
@@ -8,7 +9,7 @@ from tests.support import HEAT, spec_of
 def test_the_linear_part_is_found_inside_products_and_brackets():
     equation = spec_of("a * (u_xx - 2 * u) / 4 - (u_x + u * u_x) + u_xx", "1").equations[0]
     factors = {order: evaluate(factor, {"a": 8.0}) for order, factor in equation.linear.items()}
-    assert factors == {0: -4, 1: -1, 2: 3}
+    assert factors == {(0,): -4, (1,): -1, (2,): 3}
     assert names(equation.rest) == {"u", "u_x"}
 
 
@@ -16,6 +17,24 @@ def test_a_file_saved_on_windows_is_the_same_spec(tmp_path):
     path = tmp_path / "heat.toml"
     path.write_bytes(HEAT.replace("\n", "\r\n").encode("utf-8-sig"))
     assert Spec.read(path).text == HEAT
+
+
+@pytest.mark.parametrize(
+    ("samples", "cause"),
+    [
+        (np.ones((3, 3)), "shape"),
+        (np.array([1, np.nan]), "not finite"),
+        (np.array([{}]), "not a .npy"),
+    ],
+)
+def test_bad_initial_data_are_named(tmp_path, samples, cause):
+    np.save(tmp_path / "u.npy", samples)
+    text = HEAT.replace('"1 + height * cos(pi * x)"', '{ file = "u.npy" }')
+    (tmp_path / "heat.toml").write_text(text)
+    with pytest.raises(SpecError, match=cause):
+        Spec.read(tmp_path / "heat.toml")
+    with pytest.raises(SpecError, match="cannot name a file"):
+        Spec.parse(text)
 
 
 def test_another_encoding_is_named(tmp_path):

@@ -19,10 +19,14 @@ def edit_card(folder, **changes):
     (folder / "card.json").write_text(json.dumps(card | changes))
 
 
-def test_the_bundled_model_is_small_and_matches_its_spec_file(store):
-    checkpoint = store.read("cdr")
-    assert sum(map(len, checkpoint.files.values())) < 2e6
-    assert checkpoint.spec.text == (BUNDLED.parent / "specs/cdr.toml").read_text()
+@pytest.mark.parametrize(
+    ("name", "most_bytes"),
+    [("cdr", 2e6), ("cdr-sine", 2e6), ("cdr-paper", 2e6), ("navier-stokes", 8e6)],
+)
+def test_a_bundled_model_is_small_and_matches_its_spec_file(store, name, most_bytes):
+    checkpoint = store.read(name)
+    assert sum(map(len, checkpoint.files.values())) < most_bytes
+    assert checkpoint.spec.text == (BUNDLED.parent / f"specs/{name}.toml").read_text()
     assert b".py" not in checkpoint.files["network.onnx"]
 
 
@@ -92,7 +96,7 @@ def test_a_card_saved_again_on_windows_is_the_same_version(store, tmp_path):
     assert Checkpoint.read(copy).card == card
 
 
-@pytest.mark.parametrize("failing_call", range(8))
+@pytest.mark.parametrize("failing_call", range(10))
 def test_a_write_that_fails_at_any_point_leaves_no_part_behind(store, monkeypatch, failing_call):
     checkpoint, calls = variant(store.read("cdr"), name="mine"), iter(range(100))
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from dldmf_model import Model, SpecError
-from dldmf_training import TrainingError, train
+from dldmf_model.core import Region
+from dldmf_training import TrainingError, finetune, train
 from tests.support import HEAT, error_by_time, heat_solution, heat_spec, spec_of
 
 X, T = np.linspace(-1, 1, 64, endpoint=False), np.linspace(0, 0.5, 23)
@@ -44,6 +45,16 @@ def test_an_undertrained_model_leaves_the_answers_to_the_solver(store):
     found = Model(checkpoint, "cpu").solve([0.5, 2], x=X, t=T)
     assert found.source == ["solver"]
     assert error_by_time(found.u, heat_solution(0.5, 2, X, T)) < 1e-4
+
+
+def test_a_fine_tune_that_is_no_better_says_so(heat, monkeypatch):
+    def spoil(network, *_, **__):
+        network.decoder.output.data *= 1.5
+        return 1
+
+    monkeypatch.setattr("dldmf_training._finetune.tune_singular_values", spoil)
+    with pytest.raises(TrainingError, match="no better"):
+        finetune(heat, Region(mu={"kappa": (0.5, 0.5), "height": (1.5, 1.5)}, t_max=0.5))
 
 
 def test_coupled_fields(store):

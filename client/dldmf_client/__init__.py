@@ -2,10 +2,12 @@
 
 from ._clients import AsyncClient, Client
 from ._errors import (
+    AccessError,
     ClientError,
     ConflictError,
     ConnectionFailedError,
     InvalidRequestError,
+    JobError,
     NotFoundError,
     RequestTimeoutError,
     ServiceError,
@@ -13,14 +15,18 @@ from ._errors import (
     UnavailableError,
 )
 from ._solve import Solution
+from .schemas import Job
 
 __all__ = [
+    "AccessError",
     "AsyncClient",
     "Client",
     "ClientError",
     "ConflictError",
     "ConnectionFailedError",
     "InvalidRequestError",
+    "Job",
+    "JobError",
     "NotFoundError",
     "RequestTimeoutError",
     "ServiceError",

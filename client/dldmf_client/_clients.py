@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 import httpx
 
-from . import _models, _solve
+from . import _jobs, _models, _solve
 from ._errors import ClientError
 from ._exchange import Call, Operation, Policy, Result
 
@@ -29,6 +29,7 @@ class _Base(Generic[_Http]):
         self,
         url: str = "http://127.0.0.1:8000",
         *,
+        api_key: str | None = None,
         timeout: float = 120.0,
         retries: int = 3,
         backoff: float = 0.2,
@@ -37,6 +38,7 @@ class _Base(Generic[_Http]):
     ) -> None:
         """
         Args:
+            api_key: Needed if the service was started with keys.
             timeout: Seconds to wait for each request's answer.
             retries: Further attempts after a failed connection, a 429, 502, 503 or 504.
             backoff: Seconds before the first retry. It doubles each time, on top of Retry-After.
@@ -50,6 +52,7 @@ class _Base(Generic[_Http]):
                 timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT)),
                 limits=httpx.Limits(max_connections=100, keepalive_expiry=_KEEP_ALIVE),
                 transport=transport,
+                headers={"authorization": f"Bearer {api_key.strip()}"} if api_key else None,
             )
         except httpx.InvalidURL as error:
             raise ClientError(f"the service's URL is not valid: {error}") from error
@@ -109,6 +112,12 @@ class Client(_Base[httpx.Client]):
     promote = _blocking(_models.promote)
     remove = _blocking(_models.remove)
     ready = _blocking(_models.ready)
+    limits = _blocking(_models.limits)
+    finetune = _blocking(_jobs.finetune)
+    job = _blocking(_jobs.job)
+    jobs = _blocking(_jobs.jobs)
+    wait = _blocking(_jobs.wait)
+    cancel = _blocking(_jobs.cancel)
 
     def _carry_out(self, step: Call | float) -> Any:
         if not isinstance(step, Call):
@@ -139,6 +148,12 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     promote = _awaiting(_models.promote)
     remove = _awaiting(_models.remove)
     ready = _awaiting(_models.ready)
+    limits = _awaiting(_models.limits)
+    finetune = _awaiting(_jobs.finetune)
+    job = _awaiting(_jobs.job)
+    jobs = _awaiting(_jobs.jobs)
+    wait = _awaiting(_jobs.wait)
+    cancel = _awaiting(_jobs.cancel)
 
     async def _carry_out(self, step: Call | float) -> Any:
         if not isinstance(step, Call):

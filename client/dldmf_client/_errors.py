@@ -3,7 +3,7 @@
 import httpx
 from pydantic import ValidationError
 
-from .schemas import Problem
+from .schemas import Job, Problem
 
 
 class ClientError(Exception):
@@ -15,7 +15,20 @@ class ConnectionFailedError(ClientError, ConnectionError):
 
 
 class RequestTimeoutError(ClientError, TimeoutError):
-    """The service did not answer in time."""
+    """The service did not answer, or a job did not end, in time."""
+
+
+class JobError(ClientError):
+    """A job that was waited for failed or was cancelled."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.job = job
+
+    def __str__(self) -> str:
+        return f"the job {self.job.id} {self.job.status}" + (
+            f": {self.job.error}" if self.job.error else ""
+        )
 
 
 class ServiceError(ClientError):
@@ -38,7 +51,11 @@ class UnansweredError(ServiceError):
 
 
 class NotFoundError(ServiceError, LookupError):
-    """The model or version does not exist."""
+    """The model, version or job does not exist."""
+
+
+class AccessError(ServiceError):
+    """The API key is missing, wrong, or read-only."""
 
 
 class ConflictError(ServiceError):
@@ -52,6 +69,7 @@ class UnavailableError(ServiceError):
 _BY_STATUS: dict[int, type[ServiceError]] = {
     **dict.fromkeys((400, 406, 413, 415, 422), InvalidRequestError),
     **dict.fromkeys((429, 502, 503, 504), UnavailableError),
+    **dict.fromkeys((401, 403), AccessError),
     404: NotFoundError,
     409: ConflictError,
 }

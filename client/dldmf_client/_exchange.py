@@ -11,7 +11,14 @@ from typing import Any, TypeAlias, TypeVar
 
 import httpx
 
-from ._errors import ServiceError, UnavailableError, from_response, from_transport
+from . import wire
+from ._errors import (
+    InvalidRequestError,
+    ServiceError,
+    UnavailableError,
+    from_response,
+    from_transport,
+)
 
 Result = TypeVar("Result")
 
@@ -53,11 +60,19 @@ def exchange(policy: Policy, call: Call, read: Callable[[bytes], Result]) -> Ope
             return _read(outcome, read)
         else:
             error = from_response(outcome)
-            if attempt > policy.retries or not isinstance(error, UnavailableError):
+            may_pass = isinstance(error, UnavailableError) and error.code != "deadline_exceeded"
+            if attempt > policy.retries or not may_pass:
                 raise error
             if (asked := outcome.headers.get("retry-after", "")).isdecimal():
                 wait += int(asked)
         yield min(wait, _LONGEST_WAIT)
+
+
+def encode(request: object) -> bytes:
+    try:
+        return wire.pack(request)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidRequestError(str(error), 422, "invalid_request") from error
 
 
 def _read(response: httpx.Response, read: Callable[[bytes], Result]) -> Result:

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ._exchange import Call, Operation, Policy, exchange
-from .schemas import Health, ModelList, ModelVersion, Promotion
+from .schemas import Health, Limits, ModelList, ModelVersion, Promotion
 
 
 def segment(name: str) -> str:
@@ -33,6 +33,11 @@ def promote(policy: Policy, model: str) -> Operation[str]:
 def remove(policy: Policy, model: str) -> Operation[None]:
     """Delete NAME@VERSION from the store."""
     return exchange(policy, Call("DELETE", f"/v1/models/{segment(model)}"), lambda _: None)
+
+
+def limits(policy: Policy) -> Operation[Limits]:
+    """What the service accepts."""
+    return exchange(policy, Call("GET", "/v1/limits"), Limits.model_validate_json)
 
 
 def ready(policy: Policy) -> Operation[Health]:

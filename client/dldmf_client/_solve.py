@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import wire
-from ._errors import InvalidRequestError, ServiceError
-from ._exchange import Call, Operation, Policy, exchange
+from ._errors import ServiceError
+from ._exchange import Call, Operation, Policy, encode, exchange
 
 Mu: TypeAlias = Mapping[str, float] | Sequence[Mapping[str, float] | ArrayLike] | ArrayLike
 Axis: TypeAlias = Mapping[str, float] | ArrayLike
@@ -47,12 +47,13 @@ def solve(
     tolerance: float | None = None,
     fallback: Literal["solver", "reject", "none"] | None = None,
 ) -> Operation[Solution]:
-    """u on the grid t × x, or at `points` given as rows of [x, t].
+    """u on the grid t × x [× y], or at `points` given as rows of [x, t] or [x, y, t].
 
     Args:
         model: NAME or NAME@VERSION. Every chunk of a batch is answered by the same version.
         mu: The parameters, by name or in the model's order. A list of either is a batch.
         x: Numbers in any order, or a mapping with `start`, `stop`, `num` and `endpoint`.
+        y: The same, for a model with two space dimensions.
         t: The same, for time.
         field: By default the model's first.
         tolerance: The largest relative RMS error accepted at any time; 0.01 by default.
@@ -88,11 +89,7 @@ def solve(
 
 
 def _ask(policy: Policy, request: dict[str, Any]) -> Operation[Solution]:
-    try:
-        content = wire.pack(request)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InvalidRequestError(str(error), 422, "invalid_request") from error
-    return exchange(policy, Call("POST", "/v1/solve", content, _HEADERS), _read)
+    return exchange(policy, Call("POST", "/v1/solve", encode(request), _HEADERS), _read)
 
 
 def _read(content: bytes) -> Solution:

@@ -1,5 +1,6 @@
 """The shapes of the service's requests and answers. What the values mean is the model's concern."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -55,7 +56,7 @@ _Axis = Annotated[
 ]
 _Point = Annotated[_Numbers | _Packed, _either("a list of numbers")]
 _Points = Annotated[
-    Annotated[list[_Point], _LIST, Tag("<list>")] | _Packed, _either("a list of [x, t] rows")
+    Annotated[list[_Point], _LIST, Tag("<list>")] | _Packed, _either("a list of rows")
 ]
 
 
@@ -80,7 +81,7 @@ class SolveRequest(Request):
     x: _Axis | None = Field(None, description="In any order. A periodic coordinate wraps")
     y: _Axis | None = Field(None, description="Only for a model with two space dimensions")
     t: _Axis | None = Field(None, description="In any order, and not negative")
-    points: _Points | None = Field(None, description="Rows of [x, t]")
+    points: _Points | None = Field(None, description="Rows of [x, t] or [x, y, t]")
     field: str | None = Field(None, description="By default the model's first")
     tolerance: float = Field(
         0.01,
@@ -97,11 +98,11 @@ class SolveRequest(Request):
 
 class SolveResponse(BaseModel):
     model: str = Field(description="The NAME@VERSION that answered")
-    dims: list[str] = Field(description="The axes of u: [mu,] t, x or [mu,] point")
+    dims: list[str] = Field(description="The axes of u: [mu,] t, x[, y] or [mu,] point")
     shape: list[int]
     source: list[Literal["surrogate", "solver"]] = Field(description="One for each μ")
     error_estimate: list[float | None] = Field(description="One for each μ; null where unknown")
-    u: list[float] | list[list[float]] | list[list[list[float]]]
+    u: list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[float]]]]
 
 
 class ModelVersion(BaseModel):
@@ -114,7 +115,8 @@ class ModelVersion(BaseModel):
     description: str | None = None
     parameters: dict[str, tuple[float, float]] | None = Field(None, description="As validated")
     t_max: float | None = None
-    error_bound: float | None = None
+    mean_error: float | None = Field(None, description="Relative L2, against the solver")
+    parent: str | None = Field(None, description="The version that it was fine-tuned from")
     error: str | None = None
 
 
@@ -126,9 +128,69 @@ class Promotion(BaseModel):
     model: str = Field(description="The NAME@VERSION that the bare name now means")
 
 
+_Side = Annotated[
+    Annotated[float, Tag("<number>")]
+    | Annotated[list[float], Field(min_length=2, max_length=2), Tag("<list>")],
+    Discriminator(lambda value: "<list>" if isinstance(value, list) else "<number>"),
+]
+
+
+class FineTuneRequest(Request):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"model": "cdr", "mu": {"beta": 3, "nu": 1, "rho": 50}}]}
+    )
+
+    model: str = Field(description="NAME or NAME@VERSION")
+    mu: dict[str, _Side] = Field(description="For each parameter, a value or [low, high]")
+    t_max: float | None = Field(None, description="By default the model's own horizon")
+    method: Literal["svd", "full"] = Field(
+        "svd", description="Train the singular values of the decoder's inner layers, or all weights"
+    )
+    outer_layers: bool = Field(False, description="With svd, the first and last layers' too")
+
+
+class JobResult(BaseModel):
+    model: str = Field(description="The new NAME@VERSION")
+    error_before: float = Field(description="Mean relative L2 on the target, against the solver")
+    error_after: float
+
+
+class Job(BaseModel):
+    id: str
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"] = "queued"
+    progress: float = Field(0.0, description="From 0 to 1")
+    stage: str | None = None
+    result: JobResult | None = None
+    error: str | None = None
+    attempts: int = 0
+    request: FineTuneRequest
+    created: datetime
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+class JobList(BaseModel):
+    jobs: list[Job]
+
+
+class Limits(BaseModel):
+    json_body_bytes: int
+    binary_body_bytes: int
+    nesting: int
+    batch_rows: int
+    axis_values: int
+    output_values: int
+    waiting_solves: int = Field(description="Large or numerical solves that may wait for a thread")
+    unfinished_jobs: int
+    deadline_seconds: float
+
+
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
     device: str
+    queue: Literal["ok", "unreachable"] = Field("ok", description="Jobs wait while it is not ok")
 
 
 class Problem(BaseModel):

@@ -1,34 +1,45 @@
 """Where a solution is wanted, in the one layout that the network and the solver both fill."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from ._arrays import Doubles
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Blocks:
-    """Each block is a grid of its own times t [block, time] and points x [block, point].
+    """Each block is a grid of its own times t [block, time] and, for each axis, [block, point].
 
-    A grid is one block, and each scattered point is a block of 1 × 1. Answers are laid out as
-    [mu, block, time, point].
+    A grid is one block, and each scattered point is a block of size 1. Answers are laid out as
+    [mu, block, time, x] or [mu, block, time, x, y].
     """
 
     t: Doubles
-    x: Doubles
+    space: Sequence[Doubles]
+
+    @classmethod
+    def grid(cls, t: Doubles, *axes: Doubles) -> "Blocks":
+        return cls(t[None], [axis[None] for axis in axes])
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        return (*self.t.shape, self.x.shape[1])
+    def shape(self) -> tuple[int, ...]:
+        return (*self.t.shape, *[axis.shape[1] for axis in self.space])
 
-    def tiles(self, times: int, points: int) -> Iterator[tuple[slice, slice, slice]]:
-        """Cut into pieces of at most so many times and points, so that working memory is fixed."""
-        block_count, time_count, point_count = self.shape
-        together = max(1, min(times // time_count, points // point_count))
-        for block in spans(block_count, together):
-            for point in spans(point_count, points):
+    @property
+    def points(self) -> int:
+        """In one block."""
+        return math.prod([axis.shape[1] for axis in self.space])
+
+    def tiles(self, times: int, side: int) -> Iterator[tuple[tuple[slice, ...], "Blocks"]]:
+        """Pieces with at most so many times, and points on an axis, each with its place."""
+        block_count, time_count, *sides = self.shape
+        for block in spans(block_count, min(times // time_count, side // max(sides))):
+            for points in product(*(spans(count, side) for count in sides)):
+                space = [axis[block, part] for axis, part in zip(self.space, points, strict=True)]
                 for time in spans(time_count, times):
-                    yield block, time, point
+                    yield (block, time, *points), Blocks(self.t[block, time], space)
 
 
 def spans(count: int, size: int) -> Iterator[slice]:

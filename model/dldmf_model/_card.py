@@ -1,9 +1,12 @@
 """The card: what a checkpoint says about itself."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from ._settings import NetworkSettings, Scales, Table, TrainingSettings
-from ._spec import Domain, Spec
+from ._spec import Spec
+from ._spec_file import Domain
 
 FORMAT = 1
 
@@ -23,18 +26,24 @@ class Region(Table):
         ranges = {name: parameter.range for name, parameter in spec.parameters.items()}
         return cls(mu=ranges, t_max=spec.horizon)
 
+    def __str__(self) -> str:
+        sides = (
+            f"{name}={low:g}" + (f":{high:g}" if low < high else "")
+            for name, (low, high) in self.mu.items()
+        )
+        return f"{', '.join(sides)}, t<={self.t_max:g}"
+
 
 class Validation(Table):
-    """How the network compared with the reference solver."""
+    """How the network compared with the reference solver. The errors are those in `region`."""
 
-    region: Region
-    samples: int = Field(description="How many μ were drawn")
+    region: Region = Field(description="What the network was trained or fine-tuned for")
+    measured: Region = Field(description="Where the error model holds: a little wider")
+    samples: int = Field(description="How many μ were drawn in `region`")
     unconverged: int = Field(description="For how many of them the solver gave no reference")
     mean_error: float = Field(description="Relative L2 over space and time: the mean over μ")
     worst_error: float = Field(description="The largest error at any μ and time, as `tolerance`")
-    error_bound: float | None = Field(
-        description="The estimate given inside the region; null if it could not all be checked"
-    )
+    trusted_share: float = Field(description="Of μ that it answers at the default tolerance")
 
 
 class TrainingRecord(Table):
@@ -42,6 +51,15 @@ class TrainingRecord(Table):
     steps: int
     seconds: float
     device: str
+
+
+class FineTuneRecord(Table):
+    parent: str = Field(description="The NAME@VERSION that it started from")
+    method: Literal["svd", "full"]
+    outer_layers: bool
+    steps: int
+    error_before: float = Field(description="The parent's `mean_error` in the same region")
+    error_after: float
 
 
 class Description(Table):
@@ -56,6 +74,7 @@ class Description(Table):
     network: NetworkSettings
     scales: Scales
     training: TrainingRecord
+    finetune: FineTuneRecord | None = None
     validation: Validation
 
 

@@ -2,27 +2,40 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
+from ._basis import Order
 from ._expression import Call, Expression, call, names
 
 MAX_ORDER = 4
 
 
-def derivative_names(field: str) -> dict[str, int]:
-    """`u`, `u_x`, `u_xx` and so on, each with its order."""
-    return {field: 0} | {f"{field}_{'x' * order}": order for order in range(1, MAX_ORDER + 1)}
+def derivative_names(field: str, axes: tuple[str, ...]) -> dict[str, Order]:
+    """`u`, `u_x`, `u_xx`, `u_xy` and so on, each with its order."""
+    spellings = (s for count in range(MAX_ORDER + 1) for s in product(axes, repeat=count))
+    return {
+        f"{field}_{''.join(letters)}" if letters else field: tuple(map(letters.count, axes))
+        for letters in spellings
+    }
 
 
 @dataclass(frozen=True)
 class Equation:
     """u_t = Σ linear[n] · ∂ⁿu/∂xⁿ + rest, where `linear` depends on the parameters alone."""
 
-    linear: Mapping[int, Expression]
+    linear: Mapping[Order, Expression]
     rest: Expression
 
+    @cached_property
+    def rest_names(self) -> set[str]:
+        return names(self.rest)
+
     @classmethod
-    def split(cls, rate: Expression, field: str, parameters: Collection[str]) -> "Equation":
-        orders = derivative_names(field)
+    def split(
+        cls, rate: Expression, orders: Mapping[str, Order], parameters: Collection[str]
+    ) -> "Equation":
+        """`orders` are the names of the field's own derivatives."""
 
         def is_constant(expression: Expression) -> bool:
             return names(expression).issubset(parameters)

@@ -29,6 +29,9 @@ _UNARY = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "exp", "log", "sq
 # Each function's array API name and number of arguments.
 FUNCTIONS = {name: (name, 1) for name in _UNARY} | {"min": ("minimum", 2), "max": ("maximum", 2)}
 
+INVERSE_LAPLACIAN = "inverse_laplacian"
+"""A function only where it is among the known names. Its value there is the function itself."""
+
 _FOREIGN_CHARACTER = re.compile(r"[^A-Za-z0-9_+\-*/^().,\s]")
 _NAME_START = re.compile(r"(?<![\w.])(?=[A-Za-z_])")
 
@@ -75,7 +78,7 @@ def _convert(node: ast.expr, known: Collection[str], depth: int) -> Expression:
         case ast.Name("_pi"):
             return math.pi
         case ast.Name(name):
-            if name[1:] not in known:
+            if name[1:] not in known or name[1:] == INVERSE_LAPLACIAN:
                 raise SpecError(unknown("name", name[1:], [*known, "pi"]))
             return name[1:]
         case ast.UnaryOp(ast.UAdd(), operand):
@@ -84,6 +87,8 @@ def _convert(node: ast.expr, known: Collection[str], depth: int) -> Expression:
             return call("*", -1.0, inner(operand))
         case ast.BinOp(left, symbol, right) if type(symbol) in _SYMBOLS:
             return call(_SYMBOLS[type(symbol)], inner(left), inner(right))
+        case ast.Call(ast.Name("_inverse_laplacian"), [argument], []) if INVERSE_LAPLACIAN in known:
+            return Call(INVERSE_LAPLACIAN, (inner(argument),))
         case ast.Call(ast.Name(name), arguments, []):
             function = name[1:]
             if function not in FUNCTIONS:
@@ -117,7 +122,10 @@ def names(expression: Expression) -> set[str]:
 def evaluate(expression: Expression, values: Mapping[str, Array]) -> Array:
     """Evaluate on numpy arrays or torch tensors, which broadcast. A constant gives a float."""
     if isinstance(expression, Call):
-        return _apply(expression.function, [evaluate(a, values) for a in expression.arguments])
+        arguments = [evaluate(argument, values) for argument in expression.arguments]
+        if expression.function == INVERSE_LAPLACIAN:
+            return values[INVERSE_LAPLACIAN](*arguments)
+        return _apply(expression.function, arguments)
     return values[expression] if isinstance(expression, str) else expression
 
 

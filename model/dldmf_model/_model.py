@@ -1,7 +1,8 @@
-"""A served model: the surrogate, its guard, and the solver behind them."""
+"""A served model: the surrogate, its error model, and the solver behind them."""
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -10,23 +11,33 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import Doubles, Singles
 from ._backend import Backend, OnnxBackend
-from ._basis import FourierBasis
-from ._checkpoint import GRAPH, Checkpoint
+from ._basis import make_basis
+from ._checkpoint import ERROR_MODEL, Checkpoint
 from ._device import Device, choose_device
-from ._errors import NonFiniteError, NotConvergedError, OutOfToleranceError, listing
-from ._guard import Guard
+from ._error_model import ErrorModel
+from ._errors import (
+    InvalidRequestError,
+    NonFiniteError,
+    NotConvergedError,
+    OutOfToleranceError,
+    listing,
+)
 from ._query import DEFAULT_TOLERANCE, Axis, Fallback, Mu, Query, QueryChecker
 from ._solver import Solver
 from ._store import Store
 from ._surrogate import Surrogate
 
 Source: TypeAlias = Literal["surrogate", "solver"]
+Rows: TypeAlias = NDArray[np.intp]
 
 # The solver's own error is estimated, not bounded, so it aims well inside the tolerance.
 _SOLVER_SHARE_OF_TOLERANCE = 0.25
+_ROUNDING = float(np.finfo(np.float32).eps) / 2
+# Stepped dynamics cost in proportion to t.
+_MOST_STEPPED_HORIZONS = 16
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Solution:
     """`u` has the axes `dims`. `source` and `error_estimate` have one entry for each μ."""
 
@@ -47,28 +58,36 @@ class Plan:
 
     query: Query
     estimate: Doubles
-    solver_rows: NDArray[np.intp]
+    solver_rows: Rows
 
 
 class Model:
-    """One immutable version, ready to answer. Any number of threads may share it."""
+    """One immutable version, ready to answer. Any number of threads may share it.
 
-    def __init__(self, checkpoint: Checkpoint, device: Device = "auto") -> None:
+    A large solve on a CPU uses up to `threads` threads: by default, one for each core.
+    """
+
+    def __init__(
+        self, checkpoint: Checkpoint, device: Device = "auto", threads: int | None = None
+    ) -> None:
         self.card, self.spec = card, spec = checkpoint.card, checkpoint.spec
         self.reference = card.reference
         self.device = choose_device(device)
-        basis = FourierBasis(spec.domain.x, card.network.modes)
         backend: Backend
         if self.device == "cuda":
             from .network import TorchBackend, load_network
 
             backend = TorchBackend(load_network(checkpoint), self.device)
         else:
-            backend = OnnxBackend(checkpoint.files[GRAPH], basis)
+            backend = OnnxBackend(checkpoint.files, threads)
         self.check = QueryChecker(spec).check
-        self._guard = Guard(card)
-        self._surrogate = Surrogate(spec, basis, backend)
+        self.surrogate = Surrogate(
+            spec, make_basis(spec.domain.intervals, card.network.modes), backend
+        )
+        self._error_model = ErrorModel(card, checkpoint.files[ERROR_MODEL])
         self._solver = Solver(spec, card.scales.magnitude)
+        horizon = card.validation.region.t_max
+        self._reach = _MOST_STEPPED_HORIZONS * horizon if backend.step_size else math.inf
 
     def solve(
         self,
@@ -82,11 +101,12 @@ class Model:
         tolerance: float = DEFAULT_TOLERANCE,
         fallback: Fallback = "solver",
     ) -> Solution:
-        """u on the grid t × x, or at `points` given as rows of [x, t].
+        """u on the grid t × x [× y], or at `points` given as rows of [x, t] or [x, y, t].
 
         Args:
             mu: The parameters, by name or in the model's order. A list of either is a batch.
             x: Numbers in any order, or a mapping with `start`, `stop`, `num` and `endpoint`.
+            y: The same, for a model with two space dimensions.
             t: The same, for time.
             field: By default the model's first.
             tolerance: The largest relative RMS error accepted at any requested time.
@@ -100,65 +120,74 @@ class Model:
 
     def plan(self, query: Query) -> Plan:
         """Decide who answers each μ. This is quick, so a server can choose where to do the work."""
-        estimate = self._guard.estimate(query)
-        limit = math.inf if query.fallback == "none" else query.tolerance
-        rows = (estimate > limit).nonzero()[0]
+        if query.fallback == "none" and query.latest > self._reach:
+            raise InvalidRequestError(
+                f"t is {query.latest:g}, but the neural ODE of {self.reference} is stepped no "
+                f"further than {self._reach:g}. Use the fallback 'solver'"
+            )
+        estimate = self._error_model.estimate(query)
+        rows = (estimate > (math.inf if query.fallback == "none" else query.tolerance)).nonzero()[0]
         if len(rows) and query.fallback == "reject":
             raise OutOfToleranceError(
                 f"{self.reference} cannot promise the tolerance {query.tolerance:g} for "
-                f"{self._describe(query, rows)}: {self._guard.describe()}. Use the fallback "
-                "'solver', or ask within that",
+                f"{self._describe(query, rows)}; it was trained for {self.card.validation.region}. "
+                "Use the fallback 'solver', or fine-tune it there",
                 rows.tolist(),
             )
         return Plan(query, estimate, rows)
 
-    def answer(self, plan: Plan) -> Solution:
+    def answer(self, plan: Plan, check: Callable[[], None] = lambda: None) -> Solution:
+        """Carry out a plan. `check` is called now and then, and may raise to stop the work."""
         query, rows, estimate = plan.query, plan.solver_rows, plan.estimate
         source: list[Source] = ["surrogate"] * len(query.mu)
         if not len(rows):
-            u = self._surrogate.solve(query.mu, query.where, query.field)
+            u = self.surrogate.solve(query.mu, query.where, query.field, check)
         else:
             estimate = estimate.copy()
-            solved, estimate[rows] = self._solve_numerically(query, rows)
-            if len(rows) == len(query.mu):
-                u = solved
-            else:
+            u, estimate[rows] = self._solve_numerically(query, rows, check)
+            if len(rows) < len(query.mu):
                 # Doing the solver's rows too costs next to nothing, and saves a copy of the rest.
-                u = self._surrogate.solve(query.mu, query.where, query.field)
+                solved, u = u, self.surrogate.solve(query.mu, query.where, query.field, check)
                 u[rows] = solved
             for row in rows.tolist():
                 source[row] = "solver"
-        self._check_finite(query, u)
-        estimates = [error if error < math.inf else None for error in estimate.tolist()]
+
+        estimates = estimate.tolist()
+        is_known = math.inf not in estimates
+        # A trusted network is nowhere near overflow, and a NaN in it spoils every point at once.
+        self._check_finite(query, u[..., 0] if is_known and not len(rows) else u)
+        if not is_known:
+            estimates = [error if error < math.inf else None for error in estimates]
         return Solution(self.reference, query.dims, u.reshape(query.shape), source, estimates)
 
-    def _solve_numerically(self, query: Query, rows: NDArray[np.intp]) -> tuple[Singles, Doubles]:
+    def _solve_numerically(
+        self, query: Query, rows: Rows, check: Callable[[], None]
+    ) -> tuple[Singles, Doubles]:
         accuracy = _SOLVER_SHARE_OF_TOLERANCE * query.tolerance
-        with np.errstate(over="ignore"):  # Past float32's range: `_check_finite` says so.
-            u, error = self._solver.solve(
-                query.mu[rows], query.where, query.field, accuracy, np.float32
-            )
-        error += np.finfo(np.float32).eps / 2
-        if len(failed := rows[~(error <= query.tolerance)]):
+        (u,), errors = self._solver.solve(
+            query.mu[rows], query.where, [query.field], accuracy, dtype=np.float32, check=check
+        )
+        error = errors.max(axis=(1, 2))
+        if len(failed := rows[~(error <= accuracy) | (query.tolerance < 2 * _ROUNDING)]):
             raise NotConvergedError(
                 f"the solver did not converge to the tolerance {query.tolerance:g} for "
                 f"{self._describe(query, failed)}: the solution blows up, or is too sharp or too "
-                "costly to resolve. Try a larger tolerance, earlier times or milder parameters",
+                "costly for its budget. Try a larger tolerance, earlier times, or a fine-tune",
                 failed.tolist(),
             )
-        return u, error
+        return u, error + _ROUNDING
 
     def _check_finite(self, query: Query, u: Singles) -> None:
-        # A NaN spreads to the extremes, and finding those needs no array as large as u.
-        if not (math.isfinite(u.min()) and math.isfinite(u.max())):
-            rows = np.flatnonzero(~np.isfinite(u).all(axis=(1, 2, 3)))
+        # Both of these find a NaN, and neither needs an array as large as u.
+        if not (math.isfinite(u.flat[u.argmin()]) and math.isfinite(u.flat[u.argmax()])):
+            rows = np.flatnonzero(~np.isfinite(u).reshape(len(u), -1).all(axis=1))
             raise NonFiniteError(
-                f"the answer for {self._describe(query, rows)} is not finite in float32, and "
-                f"{self._guard.describe()}. Ask nearer to that",
+                f"the answer for {self._describe(query, rows)} is not finite in float32; the model "
+                f"was trained for {self.card.validation.region}. Ask nearer to that",
                 rows.tolist(),
             )
 
-    def _describe(self, query: Query, rows: NDArray[np.intp]) -> str:
+    def _describe(self, query: Query, rows: Rows) -> str:
         values = zip(self.spec.parameters, query.mu[rows[0]], strict=True)
         first = ", ".join(f"{name}={value:g}" for name, value in values)
         if "mu" in query.dims:
@@ -167,7 +196,11 @@ class Model:
 
 
 def load(
-    model: str, *, store: str | os.PathLike[str] | None = None, device: Device = "auto"
+    model: str,
+    *,
+    store: str | os.PathLike[str] | None = None,
+    device: Device = "auto",
+    threads: int | None = None,
 ) -> Model:
     """Load `NAME` or `NAME@VERSION` from a store: by default `DLDMF_STORE`, or the user's own."""
-    return Model(Store(store).read(model), device)
+    return Model(Store(store).read(model), device, threads)

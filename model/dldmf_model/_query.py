@@ -38,6 +38,7 @@ class Query:
 
     mu: Doubles
     where: Blocks
+    earliest: float
     latest: float
     field: int
     tolerance: float
@@ -57,9 +58,11 @@ class QueryChecker:
         self._spec = spec
         self._names = tuple(spec.parameters)
         valid = np.array([parameter.valid for parameter in spec.parameters.values()])
-        self._low, self._high = valid.clip(-_LARGEST, _LARGEST).T.copy()
-        left, right = spec.domain.x
-        self._reach = (left - _MAX_PERIODS * (right - left), right + _MAX_PERIODS * (right - left))
+        self._low, self._high = valid.clip(-_LARGEST, _LARGEST).T[:, None].copy()
+        self._reach = [
+            (name, left - _MAX_PERIODS * (right - left), right + _MAX_PERIODS * (right - left))
+            for name, (left, right) in zip(spec.axes, spec.domain.intervals, strict=True)
+        ]
 
     def check(
         self,
@@ -74,18 +77,21 @@ class QueryChecker:
         fallback: Fallback = "solver",
     ) -> Query:
         rows, is_batch = self._rows(mu)
-        if y is not None:
-            raise InvalidRequestError(f"y was given, but {self._spec.name} has only x; drop y")
+        spec = self._spec
+        if y is not None and len(spec.axes) == 1:
+            raise InvalidRequestError(f"y was given, but {spec.name} has only x; drop y")
         if points is None:
-            where, axes = _grid(len(rows), x, t)
-        elif x is None and t is None:
-            where, axes = _scattered(len(rows), points)
+            given = {"t": t, "x": x} if len(spec.axes) == 1 else {"t": t, "x": x, "y": y}
+            where, axes = _grid(len(rows), given)
+        elif x is None and y is None and t is None:
+            where, axes = _scattered(len(rows), points, spec.axes)
         else:
-            raise InvalidRequestError("give either points, or x and t, but not both")
-        _largest_within("x", where.x, *self._reach)
-        latest = _largest_within("t", where.t, 0.0, _LARGEST)
+            raise InvalidRequestError("give either points or a grid's axes, but not both")
+        for (name, low, high), values in zip(self._reach, where.space, strict=True):
+            _extremes(name, values, low, high)
+        times = _extremes("t", where.t, 0.0, _LARGEST)
 
-        fields = self._spec.fields
+        fields = spec.outputs
         if field is not None and field not in fields:
             raise InvalidRequestError(unknown("field", field, fields))
         if not (is_number(tolerance) and 0 < tolerance <= _LARGEST):
@@ -98,14 +104,14 @@ class QueryChecker:
             axes = {"mu": len(rows)} | axes
         index = 0 if field is None else fields.index(field)
         return Query(
-            rows, where, latest, index, tolerance, fallback, tuple(axes), (*axes.values(),)
+            rows, where, *times, index, tolerance, fallback, tuple(axes), (*axes.values(),)
         )
 
     def _rows(self, mu: Any) -> tuple[Doubles, bool]:
         """μ as [mu, parameter], and whether it came as a batch."""
         if hasattr(mu, "keys") and hasattr(mu, "ndim"):
             # A pandas Series or DataFrame: its labels decide, as a mapping's keys do.
-            mu = np.transpose(self._in_order(mu, "mu"))
+            mu = np.transpose(in_order(self._names, mu, "mu"))
         if hasattr(mu, "ndim"):
             is_batch = mu.ndim > 1
         elif is_sequence(mu):
@@ -113,47 +119,49 @@ class QueryChecker:
         else:
             is_batch = False
         if not is_batch:
-            mu = [self._in_order(mu, "mu")]
+            mu = [in_order(self._names, mu, "mu")]
         elif len(mu) > MAX_BATCH:
             raise TooLargeError(f"mu has {len(mu):,} rows; the limit is {MAX_BATCH:,}. Split it")
         elif not hasattr(mu, "ndim"):
-            mu = [self._in_order(row, f"mu[{i}]") for i, row in enumerate(mu)]
+            mu = [in_order(self._names, row, f"mu[{i}]") for i, row in enumerate(mu)]
         rows = as_rows("mu", mu, self._names)
 
         valid = (self._low <= rows) & (rows <= self._high)
-        if not valid.all():
+        if np.count_nonzero(valid) < valid.size:
             row, column = np.argwhere(~valid)[0]
             name = f"mu[{row}].{self._names[column]}" if is_batch else f"mu.{self._names[column]}"
-            raise _outside(name, rows[row, column], self._low[column], self._high[column])
+            raise outside(name, rows[row, column], self._low[0, column], self._high[0, column])
         return rows, is_batch
 
-    def _in_order(self, row: Any, label: str) -> Any:
-        if not hasattr(row, "keys"):
-            return row
-        given = row.keys()
-        for name in given:
-            if name not in self._names:
-                raise InvalidRequestError(f"{label}: {unknown('parameter', name, self._names)}")
-        if len(given) < len(self._names):
-            missing = ", ".join(name for name in self._names if name not in given)
-            raise InvalidRequestError(f"{label} is missing {missing}; give every parameter")
-        return [row[name] for name in self._names]
+
+def in_order(names: tuple[str, ...], row: Any, label: str) -> Any:
+    """A mapping's values in the order of `names`. Anything else is taken to be in order."""
+    if not hasattr(row, "keys"):
+        return row
+    given = row.keys()
+    for name in given:
+        if name not in names:
+            raise InvalidRequestError(f"{label}: {unknown('parameter', name, names)}")
+    if len(given) < len(names):
+        missing = ", ".join(name for name in names if name not in given)
+        raise InvalidRequestError(f"{label} is missing {missing}; give every parameter")
+    return [row[name] for name in names]
 
 
-def _grid(rows: int, x: Axis | None, t: Axis | None) -> tuple[Blocks, dict[str, int]]:
-    if x is None or t is None:
-        missing = "x" if x is None else "t"
-        raise InvalidRequestError(f"{missing} is missing; give both x and t, or give points")
-    axes = {"t": _length("t", t), "x": _length("x", x)}
+def _grid(rows: int, given: dict[str, Any]) -> tuple[Blocks, dict[str, int]]:
+    axes = {name: _length(name, axis) for name, axis in given.items()}
     _check_size(rows, axes)
-    return Blocks(_axis("t", t)[None], _axis("x", x)[None]), axes
+    t, *space = [_axis(name, axis)[None] for name, axis in given.items()]
+    return Blocks(t, space), axes
 
 
-def _scattered(rows: int, points: ArrayLike) -> tuple[Blocks, dict[str, int]]:
-    pairs = as_rows("points", points, ("x", "t"))
-    axes = {"point": len(pairs)}
+def _scattered(
+    rows: int, points: ArrayLike, space: tuple[str, ...]
+) -> tuple[Blocks, dict[str, int]]:
+    *columns, t = as_rows("points", points, (*space, "t")).T[..., None].copy()
+    axes = {"point": len(t)}
     _check_size(rows, axes)
-    return Blocks(pairs[:, 1:].copy(), pairs[:, :1].copy()), axes
+    return Blocks(t, columns), axes
 
 
 def _check_size(rows: int, axes: dict[str, int]) -> None:
@@ -174,6 +182,8 @@ def _length(name: str, axis: Any) -> int:
         count = axis.get("num")
         if not (is_number(count) and isinstance(count, Integral) and int(count) > 0):
             raise InvalidRequestError(f"{name}.num is {quote(count)}; it must be 1 or more")
+    elif axis is None:
+        raise InvalidRequestError(f"{name} is missing; give every axis of the grid, or give points")
     else:
         raise InvalidRequestError(
             f"{name} must be a list of numbers, or have start, stop and num; got {quote(axis)}"
@@ -190,22 +200,22 @@ def _axis(name: str, axis: Any) -> Doubles:
         if key not in _RANGE_KEYS:
             raise InvalidRequestError(f"{name}: {unknown('key', key, _RANGE_KEYS)}")
     ends = as_list(f"{name}'s start and stop", [axis.get("start"), axis.get("stop")])
-    _largest_within(name, ends, -_LARGEST / 2, _LARGEST / 2)
+    _extremes(name, ends, -_LARGEST / 2, _LARGEST / 2)
     endpoint = axis.get("endpoint", True)
     if not isinstance(endpoint, bool):
         raise InvalidRequestError(f"{name}.endpoint is {quote(endpoint)}; it must be a boolean")
     return np.linspace(ends[0], ends[1], axis["num"], endpoint=endpoint)
 
 
-def _largest_within(name: str, values: Doubles, low: float, high: float) -> float:
-    largest = float(values.max())
-    if not (low <= values.min() and largest <= high):
-        culprit = values[~((low <= values) & (values <= high))][0]
-        raise _outside(f"a value of {name}", culprit, low, high)
-    return largest
+def _extremes(name: str, values: Doubles, low: float, high: float) -> tuple[float, float]:
+    # On short arrays these take a fifth of the time of min and max, and they find a NaN too.
+    least, largest = values.item(values.argmin()), values.item(values.argmax())
+    if not (low <= least and largest <= high):
+        raise outside(f"a value of {name}", largest if low <= least else least, low, high)
+    return least, largest
 
 
-def _outside(name: str, value: float, low: float, high: float) -> InvalidRequestError:
+def outside(name: str, value: float, low: float, high: float) -> InvalidRequestError:
     if not math.isfinite(value):
         return InvalidRequestError(
             f"{name} is {'NaN' if math.isnan(value) else 'infinite'}; it must be a finite number"

@@ -15,7 +15,7 @@ class NetworkSettings(Table):
     modes: int = Field(32, ge=2, le=1024, description="Fourier modes, the mean included")
     width: int = Field(64, ge=4, le=1024, description="Units in each layer of the decoder")
     depth: int = Field(3, ge=1, le=8, description="Hidden layers of the decoder")
-    latent: int = Field(32, ge=2, le=512, multiple_of=2, description="Size of z")
+    latent: int = Field(32, ge=2, le=4096, multiple_of=2, description="Size of z")
     code: int = Field(32, ge=1, le=256, description="Size of h_param")
 
 
@@ -26,6 +26,9 @@ class TrainingSettings(Table):
     learning_rate: float = Field(1e-2, gt=0)
     batch: int = Field(128, ge=1, le=4096, description="μ in each step")
     times: int = Field(4, ge=1, le=1024, description="Times for each μ")
+    late_weight: float = Field(
+        0.33, ge=-1, le=1, description="The residual counts as t to this power"
+    )
 
 
 class Scales(Table):

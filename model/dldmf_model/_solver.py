@@ -1,126 +1,187 @@
 """The reference solver: spectral in space, and checked by refinement."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from array_api_compat import array_namespace, device
 
 from ._arrays import Array, Doubles
-from ._basis import FourierBasis
+from ._basis import Basis, make_basis
 from ._blocks import Blocks, spans
+from ._characteristics import follow, transport_speed
 from ._spec import Spec
 from ._stepping import Budget, OutOfWorkError, integrate
 from ._system import System, initial_spectrum
 
-MIN_MODES = 32
-MAX_MODES = 4096
 ERROR_FLOOR = 0.01
 """Errors are relative to the solution's RMS, or to this share of its typical size if larger."""
 
-# In grid values × steps. The first is about ten seconds on one core.
-_WORK_FOR_A_CALL = 4e7
-_WORK_FOR_A_ROW = 2e5
-_TIMES_AT_ONCE = 512
+
+@dataclass(frozen=True)
+class _Effort:
+    """Work is counted in grid values × steps, of which one core does about 1e7 in a second."""
+
+    modes: tuple[int, ...]
+    times_at_once: int
+    work_for_a_call: float
+    work_for_a_row: float
+
+
+# By the number of space dimensions.
+_EFFORT = {
+    1: _Effort((32, 64, 128, 256, 512, 1024, 2048, 4096), 512, 8e7, 4e5),
+    2: _Effort((12, 16, 24, 36, 54, 80, 120), 128, 4e8, 1e8),
+}
 _MODES_AT_ONCE = 2**19
+_SIDE_AT_ONCE = 256
+_LOOSEST_STEP = 1e-3
+_LEVELS_BEFORE_CHARACTERISTICS = 4
+_VALUES_FOR_A_ROW = 2**12
 
 
 @dataclass(frozen=True)
-class Converged:
-    """The solution for some `rows` of a batch, which all needed the same basis."""
+class Refined:
+    """The finest solution for some `rows` of a batch, which all ended on the same basis."""
 
     rows: Array
-    basis: FourierBasis
+    basis: Basis
     coefficients: Array
-    """[mu, time, field, coefficient]"""
+    """[mu, time, output, coefficient]"""
     error: Array
+    """[mu, time]"""
 
 
 class Solver:
-    """Solves a spec's equations numerically, in float64, on numpy arrays or torch tensors.
+    """Solves a spec's equations numerically, in float64.
 
-    Each μ is solved again and again, with twice the modes and a tighter step each time, until two
+    Each μ is solved again and again, with more modes and a tighter step each time, until two
     solutions agree. The finer one is returned, with their difference as its error. Solutions that
-    are too sharp for `MAX_MODES`, that blow up, or that exhaust the work budget do not converge.
+    are too sharp for `most_modes`, that blow up, or that exhaust the budget do not converge.
     """
 
-    def __init__(self, spec: Spec, magnitude: Sequence[float]) -> None:
-        self._spec = spec
+    def __init__(
+        self, spec: Spec, magnitude: Sequence[float], most_modes: float = math.inf
+    ) -> None:
+        self._spec, self._effort = spec, _EFFORT[len(spec.axes)]
         self._floor = [ERROR_FLOOR * size for size in magnitude]
+        self._levels = [modes for modes in self._effort.modes if modes <= most_modes]
 
     def solve(
-        self, mu: Doubles, where: Blocks, field: int, accuracy: float, dtype: type = np.float64
+        self,
+        mu: Doubles,
+        where: Blocks,
+        outputs: Sequence[int],
+        accuracy: float,
+        *,
+        dtype: type = np.float64,
+        check: Callable[[], None] = lambda: None,
     ) -> tuple[Array, Doubles]:
-        """u [mu, block, time, point] and each μ's error, which is inf if it did not converge."""
-        u: Array = np.full((len(mu), *where.shape), np.nan, dtype)
-        worst = np.zeros(len(mu))
-        budget = Budget(_WORK_FOR_A_CALL)
-        for block, time, _ in where.tiles(_TIMES_AT_ONCE, where.x.size):
-            t, x = where.t[block, time], where.x[block]
-            error = np.full(len(mu), np.inf)
-            hopeful = np.flatnonzero(np.isfinite(worst))
-            for found in self.converge(mu[hopeful], t.ravel(), accuracy, budget):
-                rows = hopeful[found.rows]
-                error[rows] = found.error
-                coefficients = found.coefficients[:, :, field].reshape(len(rows), *t.shape, -1)
-                for point in spans(x.shape[1], _MODES_AT_ONCE // (len(x) * found.basis.modes)):
-                    features = found.basis.features(x[:, point], np.float64)
-                    u[rows, block, time, point] = coefficients @ features
-            worst = np.maximum(worst, error)
-        return u, worst
+        """u [output, mu, *where.shape] and its error [mu, block, time], which may be inf.
 
-    def converge(self, mu: Array, t: Array, accuracy: float, budget: Budget) -> Iterator[Converged]:
-        """Yield every row of mu that converges to `accuracy` at all the times t."""
+        A μ has converged where its error is within `accuracy`.
+        """
+        u: Array = np.full((len(outputs), len(mu), *where.shape), np.nan, dtype)
+        error = np.full((len(mu), *where.t.shape), np.inf)
+        budget = Budget(self._effort.work_for_a_call, check)
+        with np.errstate(all="ignore"):
+            speeds = [transport_speed(self._spec, row) for row in mu]
+            is_local = np.array([speed is not None for speed in speeds])
+            hopeful, whole = np.arange(len(mu)), where.t.size * where.points
+            for (block, time, *_), tile in where.tiles(self._effort.times_at_once, whole):
+                # A few levels are quicker than characteristics; beyond them, those win.
+                levels = np.where(is_local[hopeful], _LEVELS_BEFORE_CHARACTERISTICS, math.inf)
+                for found in self.refine(mu[hopeful], tile.t.ravel(), accuracy, budget, levels):
+                    rows = hopeful[found.rows]
+                    error[rows, block, time] = found.error.reshape(-1, *tile.t.shape)
+                    for target, output in zip(u, outputs, strict=True):
+                        _sample(found, output, tile, target[:, block, time], rows, check)
+                hopeful = hopeful[error[hopeful, block, time].max(axis=(1, 2)) <= accuracy]
+
+            with suppress(OutOfWorkError):
+                for row in np.setdiff1d(np.flatnonzero(is_local), hopeful):
+                    budget.work += self._effort.work_for_a_row * (1 + whole / _VALUES_FOR_A_ROW)
+                    arguments = (speeds[row] or 0.0, where, accuracy, self._floor[0], budget)
+                    u[0, row], error[row] = follow(self._spec, mu[row], *arguments)
+        return u, error
+
+    def refine(
+        self, mu: Array, t: Array, accuracy: float, budget: Budget, most_levels: Array = None
+    ) -> Iterator[Refined]:
+        """Refine each row until it meets `accuracy` at all the times t, or has had its levels.
+
+        This takes numpy arrays or torch tensors. It ends early when the budget is spent.
+        """
         xp = array_namespace(mu)
-        budget.work += _WORK_FOR_A_ROW * mu.shape[0]
+        budget.work += self._effort.work_for_a_row * mu.shape[0]
         floor = xp.asarray(self._floor, dtype=mu.dtype, device=device(mu))
-        pending = [(xp.arange(mu.shape[0], device=device(mu)), MIN_MODES, None)]
+        pending = [(xp.arange(mu.shape[0], device=device(mu)), 0, None)]
         while pending:
-            rows, modes, coarse = pending.pop()
-            if not rows.shape[0] or modes > MAX_MODES:
-                continue
-            # At least 64 times are counted, to leave room for the steps' own working arrays.
-            fitting = max(1, _MODES_AT_ONCE // (max(t.shape[0], 64) * len(self._floor) * modes))
-            if rows.shape[0] > fitting:
+            rows, level, coarse = pending.pop()
+            basis = make_basis(self._spec.domain.intervals, self._levels[level])
+            # At least 32 times are counted, to keep the steps' own working arrays in the cache.
+            fitting = max(1, _MODES_AT_ONCE // (max(t.shape[0], 32) * len(floor) * basis.size // 2))
+            if not 0 < rows.shape[0] <= fitting:
                 for part in spans(rows.shape[0], fitting):
-                    pending.append((rows[part], modes, None if coarse is None else coarse[part]))
+                    pending.append((rows[part], level, None if coarse is None else coarse[part]))
                 continue
 
-            basis = FourierBasis(self._spec.domain.x, modes)
-            step_accuracy = max(min(accuracy, 1e-3) * (MIN_MODES / modes) ** 2 / 4, 1e-13)
-            with np.errstate(all="ignore"):
-                system = System(self._spec, basis, mu[rows])
-                start = initial_spectrum(self._spec, basis, mu[rows])
-                try:
-                    fine = integrate(
-                        system, start, t, accuracy=step_accuracy, floor=floor, budget=budget
-                    )
-                except OutOfWorkError:
-                    return
-                error = _distance(basis, coarse, fine, floor)
-                turns = system.drift * t[:, None, None] / basis.length
-                error = error + _phase_error(basis, fine, turns, floor)
-                done = error <= accuracy
-                coefficients = basis.translate(basis.to_coefficients(fine[done]), turns[done])
+            system = System(self._spec, basis, mu[rows])
+            start = initial_spectrum(self._spec, basis, mu[rows])
+            try:
+                fine = system.outputs(
+                    integrate(
+                        system,
+                        start,
+                        t,
+                        accuracy=min(accuracy, _LOOSEST_STEP) / 2**level,
+                        floor=floor[: len(self._spec.fields)],
+                        budget=budget,
+                    ),
+                    t[None],
+                )
+            except OutOfWorkError:
+                return
+            if coarse is None:
+                pending.append((rows, level + 1, fine))
+                continue
+
+            coarse_modes = (self._levels[level - 1],) * len(self._spec.axes)
+            coefficients, miss = _at_rest(system, fine, t)
+            miss = miss + basis.rms(fine - basis.resize(coarse, coarse_modes))
+            error = xp.max(miss / xp.maximum(basis.rms(fine), floor), axis=2)
+            error = xp.where(xp.isnan(error), xp.inf, error)
+            done = (xp.max(error, axis=1) <= accuracy) | (level + 1 == len(self._levels))
+            if most_levels is not None:
+                done = done | (level + 1 >= most_levels[rows])
             if xp.any(done):
-                yield Converged(rows[done], basis, coefficients, error[done])
-            pending.append((rows[~done], 2 * modes, fine[~done]))
+                yield Refined(rows[done], basis, coefficients[done], error[done])
+            if not xp.all(done):
+                pending.append((rows[~done], level + 1, fine[~done]))
 
 
-def _distance(basis: FourierBasis, coarse: Array | None, fine: Array, floor: Array) -> Array:
-    """For each μ, the largest relative RMS difference over times and fields."""
-    xp = array_namespace(fine)
-    if coarse is None:
-        return xp.full_like(xp.real(fine[:, 0, 0, 0]), math.inf)
-    difference = xp.asarray(fine, copy=True)
-    difference[..., : coarse.shape[-1]] -= coarse
-    return xp.max(basis.rms(difference) / xp.maximum(basis.rms(fine), floor), axis=(1, 2))
+def _sample(
+    found: Refined, output: int, where: Blocks, u: Array, rows: Array, check: Callable[[], None]
+) -> None:
+    basis = found.basis
+    coefficients = found.coefficients[:, :, output].reshape(len(rows), *where.t.shape, -1)
+    for place, tile in where.tiles(where.t.size, _SIDE_AT_ONCE):
+        check()
+        features = [basis.features(i, x, np.float64) for i, x in enumerate(tile.space)]
+        u[rows, *place] = basis.evaluate(coefficients[:, *place[:2]], features)
 
 
-def _phase_error(basis: FourierBasis, spectrum: Array, turns: Array, floor: Array) -> Array:
-    """What rounding the frame's position costs. Refinement cannot see it, and it grows with t."""
-    xp = array_namespace(spectrum)
-    slope = basis.rms(spectrum * basis.wavenumbers(turns)) * basis.length
-    slip = xp.clip(4 * xp.finfo(turns.dtype).eps * xp.abs(turns[..., 0]), max=1.0)
-    return xp.max(slope * slip / xp.maximum(basis.rms(spectrum), floor), axis=(1, 2))
+def _at_rest(system: System, spectrum: Array, t: Array) -> tuple[Array, Array]:
+    """Coefficients in the frame at rest, and the RMS error that rounding its position costs.
+
+    Refinement cannot see that error, and it grows with t.
+    """
+    xp, basis = array_namespace(spectrum), system.basis
+    if system.drift is None:
+        return basis.to_coefficients(spectrum), 0.0
+    turns = system.drift * t[:, None, None] / basis.lengths[0]
+    slope = basis.rms(spectrum * basis.indices(t)[0]) * (2 * math.pi)
+    slip = xp.clip(4 * xp.finfo(t.dtype).eps * xp.abs(turns[..., 0]), max=1.0)
+    return basis.translate(basis.to_coefficients(spectrum), turns), slope * slip

@@ -1,113 +1,49 @@
-"""Spec files: a family of PDEs as TOML, parsed once for the residual, the solver and the card."""
+"""A family of PDEs, parsed once from its spec file for the residual, the solver and the card."""
 
-import math
+import io
 import re
-import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AllowInfNan,
-    BeforeValidator,
-    Field,
-    Strict,
-    ValidationError,
-    model_validator,
-)
+import numpy as np
 
+from ._arrays import Doubles
+from ._basis import Order
 from ._equation import Equation, derivative_names
-from ._errors import SpecError, first_problem, quote, unknown
-from ._expression import FUNCTIONS, Expression, parse
-from ._settings import NetworkSettings, Table, TrainingSettings
-
-MAX_SPEC_LENGTH = 65_536
-MAX_PARAMETERS = 16
-MAX_FIELDS = 8
-MODEL_NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
+from ._errors import SpecError, quote, unknown
+from ._expression import FUNCTIONS, INVERSE_LAPLACIAN, Expression, names, parse
+from ._settings import NetworkSettings, TrainingSettings
+from ._spec_file import Domain, Parameter, read_tables
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-_RESERVED = {"x", "y", "t", "pi", *FUNCTIONS}
+_RESERVED = {"x", "y", "t", "pi", INVERSE_LAPLACIAN, *FUNCTIONS}
+_MOST_MODES_IN_2D = 128
+
+ReadData = Callable[[str, str], bytes]
+"""Gives a data file's content, from its field and the name that the spec gives it."""
 
 
-def _constant(value: object) -> object:
-    return parse(value, ()) if isinstance(value, str) else value
-
-
-_Number = Annotated[float, Strict(), BeforeValidator(_constant)]
-_Limit = Annotated[float, Strict(), AllowInfNan()]
-_Formula = Annotated[str, Field(coerce_numbers_to_str=True)]
-
-
-class Parameter(Table):
-    """`range` is what training covers; a request outside `valid` is refused."""
-
-    range: tuple[_Number, _Number]
-    scale: Literal["linear", "log"] = "linear"
-    valid: tuple[_Limit, _Limit] = (-math.inf, math.inf)
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        low, high = self.range
-        if not low < high:
-            raise ValueError("range must be [low, high] with low < high")
-        if not (self.valid[0] <= low and high <= self.valid[1]):
-            raise ValueError("range must lie inside valid")
-        if self.scale == "log" and low <= 0:
-            raise ValueError("a log range must be positive")
-        return self
-
-
-class Domain(Table):
-    """The periodic interval in x, and the times that training covers."""
-
-    x: tuple[_Number, _Number]
-    t: tuple[_Number, _Number]
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        if not self.x[0] < self.x[1]:
-            raise ValueError("x must be [left, right] with left < right")
-        if not 0 == self.t[0] < self.t[1]:
-            raise ValueError("t must be [0, horizon] with a positive horizon")
-        return self
-
-
-class _SpecFile(Table):
-    name: str = Field(pattern=f"^{MODEL_NAME}$")
-    description: str = ""
-    parameters: dict[str, Parameter] = Field(min_length=1, max_length=MAX_PARAMETERS)
-    domain: Domain
-    equation: dict[str, _Formula] = Field(min_length=1, max_length=MAX_FIELDS)
-    initial: dict[str, _Formula]
-    network: NetworkSettings = NetworkSettings()
-    training: TrainingSettings = TrainingSettings()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unsupported(cls, tables: dict[str, Any]) -> dict[str, Any]:
-        domain = tables.get("domain")
-        if {"boundary", "derived"} & set(tables) or (isinstance(domain, dict) and "y" in domain):
-            raise ValueError(
-                "only periodic 1D domains are supported: no [boundary] or [derived] table, no y"
-            )
-        return tables
+def _no_files(field: str, name: str) -> bytes:
+    raise SpecError("a spec given as text cannot name a file")
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """A family of PDEs. `equations` and `initial` have one entry for each of `fields`."""
+    """`rates` and `initial` have one entry for each of `fields`; `data` has their files."""
 
     text: str
     name: str
     description: str
     parameters: Mapping[str, Parameter]
     domain: Domain
+    axes: tuple[str, ...]
     fields: tuple[str, ...]
-    equations: tuple[Equation, ...]
-    initial: tuple[Expression, ...]
+    rates: tuple[Expression, ...]
+    derived: Mapping[str, Expression]
+    initial: tuple[Expression | Doubles, ...]
+    data: Mapping[str, bytes]
     network: NetworkSettings
     training: TrainingSettings
 
@@ -116,60 +52,92 @@ class Spec:
         return self.domain.t[1]
 
     @cached_property
-    def derivatives(self) -> dict[str, tuple[int, int]]:
-        """The field's index and the order behind each name such as `u_xx`."""
-        return _derivatives(self.fields)
+    def outputs(self) -> tuple[str, ...]:
+        """Every field that can be asked for."""
+        return (*self.fields, *self.derived)
+
+    @cached_property
+    def equations(self) -> tuple[Equation, ...]:
+        return tuple(
+            Equation.split(rate, derivative_names(field, self.axes), self.parameters)
+            for rate, field in zip(self.rates, self.fields, strict=True)
+        )
+
+    @cached_property
+    def derivatives(self) -> dict[str, tuple[str, Order]]:
+        """The field and the order behind each name such as `u_xx`."""
+        return _derivatives(self.outputs, self.axes)
+
+    @cached_property
+    def used(self) -> set[str]:
+        """The names that the equations and the derived fields mention."""
+        return set().union(*map(names, (*self.rates, *self.derived.values())))
+
+    @cached_property
+    def has_fixed_start(self) -> bool:
+        formulas = [initial for initial in self.initial if not isinstance(initial, np.ndarray)]
+        return all(names(formula).isdisjoint(self.parameters) for formula in formulas)
 
     @classmethod
     def read(cls, path: str | Path) -> "Spec":
+        """Data files are found relative to the spec file."""
         try:
-            return cls.parse(Path(path).read_text(encoding="utf-8-sig"))
+            text = Path(path).read_text(encoding="utf-8-sig")
+            return cls.parse(text, lambda _, name: (Path(path).parent / name).read_bytes())
         except UnicodeDecodeError:
             raise SpecError(f"{path} is not UTF-8 text; save it as UTF-8") from None
         except SpecError as error:
             raise SpecError(f"{path}: {error}") from None
 
     @classmethod
-    def parse(cls, text: str) -> "Spec":
-        file = _read_tables(text)
+    def outline(cls, text: str) -> "Spec":
+        """For its names and limits alone: a field that starts from a file starts from NaN."""
+        return cls.parse(text, None)
+
+    @classmethod
+    def parse(cls, text: str, read_data: ReadData | None = _no_files) -> "Spec":
+        file = read_tables(text)
+        axes = ("x", "y")[: len(file.domain.intervals)]
         fields = tuple(_field_of(key) for key in file.equation)
-        _check_names(fields, file.parameters)
+        _check_names((*fields, *file.derived), file.parameters, axes)
         if surplus := sorted(set(file.initial) - set(fields)):
             raise SpecError(f"initial: {unknown('field', surplus[0], fields)}")
         if missing := [field for field in fields if field not in file.initial]:
             raise SpecError(f"initial: the field {missing[0]!r} has no initial condition")
+        if len(axes) == 2 and file.network.modes > _MOST_MODES_IN_2D:
+            raise SpecError(f"network.modes: the limit in 2D is {_MOST_MODES_IN_2D}")
 
-        in_equations = [*file.parameters, "x", "t", *_derivatives(fields)]
-        rates = [_parse_entry("equation", k, v, in_equations) for k, v in file.equation.items()]
+        known = [*file.parameters, *axes, "t", INVERSE_LAPLACIAN, *_derivatives(fields, axes)]
+        derived = {}
+        for name, formula in file.derived.items():  # Each may use those before it.
+            derived[name] = _parse_entry(f"derived.{name}", formula, known)
+            known += derivative_names(name, axes)
+        initial: list[Expression | Doubles] = []
+        data = {}
+        for field in fields:
+            given, label = file.initial[field], f"initial.{field}"
+            if isinstance(given, str):
+                initial.append(_parse_entry(label, given, [*file.parameters, *axes]))
+            elif read_data is None:
+                initial.append(np.nan)
+            else:
+                data[field] = read_data(field, given.file)
+                initial.append(_samples(label, data[field], axes))
         return cls(
             text=text,
             name=file.name,
             description=file.description,
             parameters=file.parameters,
             domain=file.domain,
+            axes=axes,
             fields=fields,
-            equations=tuple(
-                Equation.split(rate, field, file.parameters)
-                for rate, field in zip(rates, fields, strict=True)
-            ),
-            initial=tuple(
-                _parse_entry("initial", field, file.initial[field], [*file.parameters, "x"])
-                for field in fields
-            ),
+            rates=tuple(_parse_entry(f"equation.{k}", v, known) for k, v in file.equation.items()),
+            derived=derived,
+            initial=tuple(initial),
+            data=data,
             network=file.network,
             training=file.training,
         )
-
-
-def _read_tables(text: str) -> _SpecFile:
-    if len(text) > MAX_SPEC_LENGTH:
-        raise SpecError(f"the spec has {len(text)} characters; the limit is {MAX_SPEC_LENGTH}")
-    try:
-        return _SpecFile.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SpecError(f"not valid TOML: {error}") from None
-    except ValidationError as error:
-        raise SpecError(first_problem(error, _SpecFile.model_fields)) from None
 
 
 def _field_of(key: str) -> str:
@@ -178,27 +146,48 @@ def _field_of(key: str) -> str:
     return key.removesuffix("_t")
 
 
-def _derivatives(fields: tuple[str, ...]) -> dict[str, tuple[int, int]]:
+def _derivatives(fields: tuple[str, ...], axes: tuple[str, ...]) -> dict[str, tuple[str, Order]]:
     return {
-        name: (index, order)
-        for index, field in enumerate(fields)
-        for name, order in derivative_names(field).items()
+        name: (field, order)
+        for field in fields
+        for name, order in derivative_names(field, axes).items()
     }
 
 
-def _check_names(fields: tuple[str, ...], parameters: Collection[str]) -> None:
+def _check_names(
+    fields: tuple[str, ...], parameters: Collection[str], axes: tuple[str, ...]
+) -> None:
     for name in (*parameters, *fields):
         if not _NAME.fullmatch(name):
             raise SpecError(f"the name {quote(name)} must be a letter, then letters, digits or _")
     taken = set(_RESERVED)
-    for name in (*parameters, *(name for field in fields for name in derivative_names(field))):
+    for name in (
+        *parameters,
+        *(name for field in fields for name in derivative_names(field, axes)),
+    ):
         if name in taken:
             raise SpecError(f"the name {name!r} already has a meaning; choose another")
         taken.add(name)
 
 
-def _parse_entry(table: str, key: str, text: str, known: Collection[str]) -> Expression:
+def _parse_entry(label: str, text: str, known: Collection[str]) -> Expression:
     try:
         return parse(text, known)
     except SpecError as error:
-        raise SpecError(f"{table}.{key}: {error}") from None
+        raise SpecError(f"{label}: {error}") from None
+
+
+def _samples(label: str, content: bytes, axes: tuple[str, ...]) -> Doubles:
+    """Values at evenly spaced points from each interval's left end, without its right end."""
+    try:
+        samples = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    except ValueError as error:
+        raise SpecError(f"{label}: the file is not a .npy array: {error}") from None
+    if samples.ndim != len(axes) or samples.dtype.kind not in "fiu" or not samples.size:
+        raise SpecError(
+            f"{label}: the file holds {samples.dtype} values of shape {samples.shape}; expected "
+            f"real numbers as [{', '.join(axes)}]"
+        )
+    if not np.isfinite(samples).all():
+        raise SpecError(f"{label}: the file holds values that are not finite")
+    return samples.astype(np.float64)

@@ -15,13 +15,15 @@ from ._card import Card
 from ._checkpoint import VERSION_LENGTH, Checkpoint
 from ._errors import CheckpointError, ConflictError, ModelNotFoundError, listing, quote, unknown
 from ._files import move_durably, write_durably
-from ._spec import MODEL_NAME
+from ._spec_file import MODEL_NAME
 
 BUNDLED = Path(__file__).parent / "bundled"
 
 _NAME = re.compile(MODEL_NAME)
 _VERSION = re.compile(f"[0-9a-f]{{{VERSION_LENGTH}}}")
 _DEFAULT = "default"
+LOCK_SECONDS = 10
+"""Changes take milliseconds, so a lock held this long belongs to a frozen process."""
 
 
 @dataclass(frozen=True)
@@ -95,12 +97,12 @@ class Store:
 
     def add(self, checkpoint: Checkpoint) -> str:
         """Publish a version, or mend a damaged copy of it. A name's first one is its default."""
-        name, version = checkpoint.card.name, checkpoint.card.version
-        if not self._is_intact(name, version):
+        reference = checkpoint.card.reference
+        if not self.holds(reference):
             with self._change() as scratch:
-                if not self._is_intact(name, version):
+                if not self.holds(reference):
                     self._publish(checkpoint, scratch)
-        return checkpoint.card.reference
+        return reference
 
     def promote(self, reference: str) -> str:
         """Make a version the one that its bare name means."""
@@ -137,7 +139,7 @@ class Store:
         """Hold the lock, and lend an empty folder on the store's own file system."""
         self.root.mkdir(parents=True, exist_ok=True)
         scratch = self.root / ".dldmf-scratch"
-        with FileLock(self.root / ".dldmf-lock"):
+        with FileLock(self.root / ".dldmf-lock", timeout=LOCK_SECONDS):
             shutil.rmtree(scratch, ignore_errors=True)  # Left by a process that was killed.
             scratch.mkdir()
             try:
@@ -167,9 +169,10 @@ class Store:
             )
         return checkpoint
 
-    def _is_intact(self, name: str, version: str) -> bool:
+    def holds(self, reference: str) -> bool:
+        """Whether the version is here and intact."""
         try:
-            self._read(name, version)
+            self.read(reference)
         except (CheckpointError, ModelNotFoundError):
             return False
         return True

@@ -1,34 +1,42 @@
 """The parts that the training and service packages build on. Not promised to other programs."""
 
 from ._arrays import Array, Doubles, Singles
-from ._backend import OnnxBackend
-from ._basis import FourierBasis
+from ._backend import OnnxBackend, usable_cores
+from ._basis import Basis, make_basis
 from ._blocks import Blocks, spans
-from ._card import Description, Region, TrainingRecord, Validation
+from ._card import Description, FineTuneRecord, Region, TrainingRecord, Validation
+from ._checkpoint import ERROR_MODEL, WEIGHTS, data_file
 from ._device import Device, choose_device
+from ._error_model import LARGEST_ESTIMATE, log_error
 from ._errors import first_problem, listing, quote, unknown
 from ._files import write_durably
 from ._model import Plan
 from ._query import DEFAULT_TOLERANCE, MAX_AXIS, MAX_BATCH, MAX_VALUES, Query, QueryChecker
 from ._settings import NetworkSettings, Scales, Table, TrainingSettings
 from ._solver import ERROR_FLOOR, Solver
-from ._store import Entry
+from ._store import LOCK_SECONDS, Entry
 from ._surrogate import Surrogate
 from ._system import System, initial_spectrum
+from ._target import target_region
 
 __all__ = [
     "DEFAULT_TOLERANCE",
     "ERROR_FLOOR",
+    "ERROR_MODEL",
+    "LARGEST_ESTIMATE",
+    "LOCK_SECONDS",
     "MAX_AXIS",
     "MAX_BATCH",
     "MAX_VALUES",
+    "WEIGHTS",
     "Array",
+    "Basis",
     "Blocks",
     "Description",
     "Device",
     "Doubles",
     "Entry",
-    "FourierBasis",
+    "FineTuneRecord",
     "NetworkSettings",
     "OnnxBackend",
     "Plan",
@@ -45,11 +53,16 @@ __all__ = [
     "TrainingSettings",
     "Validation",
     "choose_device",
+    "data_file",
     "first_problem",
     "initial_spectrum",
     "listing",
+    "log_error",
+    "make_basis",
     "quote",
     "spans",
+    "target_region",
     "unknown",
+    "usable_cores",
     "write_durably",
 ]

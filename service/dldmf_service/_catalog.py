@@ -17,7 +17,8 @@ class Catalog:
     or removes takes effect at once. Versions are immutable, so a loaded one is never stale.
     """
 
-    def __init__(self, store: Store, device: Device) -> None:
+    def __init__(self, store: Store, device: Device, threads: int) -> None:
+        self.threads = threads
         self.store, self.device = store, choose_device(device)
         self._loaded: OrderedDict[tuple[str, str], Model] = OrderedDict()
         self._lock = threading.Lock()
@@ -31,7 +32,7 @@ class Catalog:
 
     def load(self, reference: str) -> Model:
         if (model := self.loaded(reference)) is None:
-            model = Model(self.store.read(reference), self.device)
+            model = Model(self.store.read(reference), self.device, self.threads)
             with self._lock:
                 self._loaded[model.card.name, model.card.version] = model
                 if len(self._loaded) > _MOST_LOADED:
@@ -55,5 +56,6 @@ def _summarise(entry: Entry) -> ModelVersion:
         summary.description = card.description
         summary.parameters = card.validation.region.mu
         summary.t_max = card.validation.region.t_max
-        summary.error_bound = card.validation.error_bound
+        summary.mean_error = card.validation.mean_error
+        summary.parent = card.finetune.parent if card.finetune else None
     return summary

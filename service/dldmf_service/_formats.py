@@ -83,15 +83,16 @@ def _npy(answer: Answer) -> Pieces:
 
 
 def _csv(answer: Answer) -> Pieces:
-    """One row for each value: the parameters (for a batch), t, x and the field."""
+    """One row for each value: the parameters (for a batch), the coordinates and the field."""
     spec, query, values = answer.spec, answer.query, answer.solution.u.ravel()
     parameters = list(spec.parameters) if "mu" in query.dims else []
-    yield ",".join([*parameters, "t", "x", spec.fields[query.field]]).encode() + b"\n"
+    yield ",".join([*parameters, "t", *spec.axes, spec.outputs[query.field]]).encode() + b"\n"
     for part in spans(len(values), _VALUES_IN_A_PIECE):
         places = np.arange(*part.indices(len(values)))
-        row, block, time, point = np.unravel_index(places, (len(query.mu), *query.where.shape))
+        row, block, time, *points = np.unravel_index(places, (len(query.mu), *query.where.shape))
         columns = [query.mu[row, column] for column in range(len(parameters))]
-        columns += [query.where.t[block, time], query.where.x[block, point], values[part]]
+        space = [axis[block, point] for axis, point in zip(query.where.space, points, strict=True)]
+        columns += [query.where.t[block, time], *space, values[part]]
         cells = [_dumps(column)[1:-1].split(b",") for column in columns]
         yield b"\n".join(map(b",".join, zip(*cells, strict=True))) + b"\n"
 

@@ -1,40 +1,90 @@
-"""Pictures of answers."""
+"""Pictures of answers and of their errors."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dldmf_model import InvalidRequestError
+from dldmf_model.core import Array
 
 from ._formats import Answer
+
+if TYPE_CHECKING:
+    from dldmf_training import Case
 
 _MOST_PROFILES = 10
 
 
+def _label(mu: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.4g}" for name, value in mu.items())
+
+
+def _map(axes: Axes, t: Array, space: list[Array], u: Array, label: str, **style: Any) -> None:
+    """Space and time in 1D; the last frame in 2D."""
+    if len(space) == 1:
+        mesh = axes.pcolormesh(space[0], t, u, shading="nearest", **style)
+        axes.set(xlabel="x", ylabel="t")
+    else:
+        mesh = axes.pcolormesh(*space, u[-1].T, shading="nearest", **style)
+        axes.set(xlabel="x", ylabel="y")
+        label += f" at t = {t[-1]:g}"
+    axes.figure.colorbar(mesh, label=label)
+
+
 def plot_solution(answer: Answer, path: Path) -> None:
-    """Profiles for a few times, and a space–time map for many."""
     solution, query = answer.solution, answer.query
-    if solution.dims != ("t", "x"):
+    if solution.dims[0] != "t":
         raise InvalidRequestError("a picture shows one μ on a grid; use .npy or .csv for the rest")
-    t, times = np.unique(query.where.t[0], return_index=True)
-    x, points = np.unique(query.where.x[0], return_index=True)
-    u, field = solution.u[np.ix_(times, points)], answer.spec.fields[query.field]
+    ordered = [
+        np.unique(axis[0], return_index=True) for axis in (query.where.t, *query.where.space)
+    ]
+    t, *space = (values for values, _ in ordered)
+    u, field = (
+        solution.u[np.ix_(*(index for _, index in ordered))],
+        answer.spec.outputs[query.field],
+    )
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    if len(x) == 1:
-        axes.plot(t, u[:, 0], marker=".")
-        axes.set(xlabel="t", ylabel=f"{field} at x = {x[0]:g}")
-    elif len(t) <= _MOST_PROFILES:
+    if u[0].size == 1:
+        axes.plot(t, u.ravel(), marker=".")
+        axes.set(xlabel="t", ylabel=field)
+    elif len(space) == 1 and len(t) <= _MOST_PROFILES:
         for time, profile in zip(t, u, strict=True):
-            axes.plot(x, profile, label=f"t = {time:g}")
+            axes.plot(space[0], profile, label=f"t = {time:g}")
         axes.set(xlabel="x", ylabel=field)
         axes.legend()
     else:
-        figure.colorbar(axes.pcolormesh(x, t, u, shading="nearest"), label=field)
-        axes.set(xlabel="x", ylabel="t")
-    values = zip(answer.spec.parameters, query.mu[0], strict=True)
-    mu = ", ".join(f"{name} = {value:g}" for name, value in values)
+        _map(axes, t, space, u, field)
+    mu = _label(dict(zip(answer.spec.parameters, query.mu[0], strict=True)))
     axes.set_title(f"{solution.model}: {mu} ({solution.source[0]})", fontsize="medium")
     figure.savefig(path, dpi=150)
+
+
+def plot_errors(case: "Case", model: str, horizon: float, path: Path) -> None:
+    """The solution, its error map, and its error over time beside that of holding a frame."""
+    figure = Figure(figsize=(13, 3.8), layout="constrained")
+    solution, errors, over_time = figure.subplots(1, 3)
+    last = np.searchsorted(case.t, horizon * (1 + 1e-9)) - 1
+    shown = slice(None) if len(case.space) == 1 else slice(last + 1)
+    miss = (case.u - case.truth)[shown]
+    limit = np.abs(miss if len(case.space) == 1 else miss[-1]).max()
+    _map(solution, case.t[shown], case.space, case.u[shown], "surrogate")
+    _map(errors, case.t[shown], case.space, miss, "error", cmap="RdBu_r", vmin=-limit, vmax=limit)
+
+    def size(values: Array) -> Array:
+        return np.linalg.norm(values.reshape(len(values), -1), axis=1).clip(min=1e-30)
+
+    later = slice(last + 1, None)
+    over_time.semilogy(case.t, size(case.u - case.truth) / size(case.truth), label="surrogate")
+    held = size(case.u[last] - case.truth[later]) / size(case.truth[later])
+    over_time.semilogy(case.t[later], held, label="holding the last trained frame")
+    over_time.axvline(horizon, color="grey", linestyle=":")
+    over_time.set(xlabel="t", ylabel="relative L2 error")
+    over_time.legend()
+    figure.suptitle(f"{model}: {_label(case.mu)}")
+    figure.savefig(path, dpi=130)

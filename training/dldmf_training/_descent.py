@@ -22,6 +22,8 @@ _FIRST_WINDOW = 0.01
 _WINDOW_GROWTH_ENDS = 0.3
 # With a step count given, the clock takes over only when it is this far ahead of the steps.
 _CLOCK_SLACK = 0.1
+# SOAP factors a matrix for each axis of a layer, which a plane's thousands of modes cannot afford.
+_LARGEST_FACTOR = 512
 
 
 class Descent:
@@ -30,12 +32,13 @@ class Descent:
     def __init__(self, network: Network, region: Region, settings: TrainingSettings) -> None:
         self.network, self.region, self.settings = network, region, settings
         self.steps, self.seconds = 0, 0.0
-        others = [weights for weights in network.parameters() if weights is not network.shift_speed]
         groups = [
-            {"params": others, "gain": 1.0},
-            {"params": [network.shift_speed], "gain": _SHIFT_RATE_GAIN},
+            {"params": [weights], "gain": _SHIFT_RATE_GAIN if "shift_speed" in name else 1.0}
+            for name, weights in network.named_parameters()
         ]
-        self._optimizer = SOAP(groups, lr=settings.learning_rate, weight_decay=0.0)
+        self._optimizer = SOAP(
+            groups, settings.learning_rate, weight_decay=0.0, max_precondition_dim=_LARGEST_FACTOR
+        )
 
     @property
     def progress(self) -> float:
@@ -70,9 +73,9 @@ class Descent:
         rng = np.random.default_rng([settings.seed, self.steps, 1])
         mu = sample_mu(self.network.blueprint.spec, self.region, settings.batch, rng)
         t = sample_times(window * horizon, (settings.batch, settings.times), rng)
-        residual = weighted_residual(self.network, mu, t, horizon)
+        residual = weighted_residual(self.network, mu, t, horizon, settings.late_weight)
         # The root keeps a few hard μ from drowning out the rest.
-        return (residual.square().sum(dim=(2, 3)).mean(dim=1) + 1e-14).sqrt().mean()
+        return (residual.square().sum(dim=(2, 3, 4)).mean(dim=1) + 1e-14).sqrt().mean()
 
     def state(self) -> dict[str, Any]:
         return {

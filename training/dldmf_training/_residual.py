@@ -6,24 +6,36 @@ from torch import Tensor
 from dldmf_model.core import Doubles, System, initial_spectrum
 from dldmf_model.network import Network
 
+_INITIAL_WEIGHT = 3.0
 
-def weighted_residual(network: Network, mu: Doubles, t: Doubles, horizon: float) -> Tensor:
-    """The equation's residual at t [mu, time], as coefficients [mu, time, field, coefficient].
 
-    The initial and boundary conditions are exact, so this is the whole loss. Each mode is weighted
-    by T/√(1 + |L|T), L being its linear part and T the horizon: a residual in a mode that the
-    equation damps quickly leaves little error behind. Late times weigh more, since each of their
-    sparse samples stands for a longer stretch.
+def weighted_residual(
+    network: Network, mu: Doubles, t: Doubles, horizon: float, late_weight: float
+) -> Tensor:
+    """The equation's residual at t [mu, time], as reals [mu, time, field, mode, 2].
+
+    Each mode is weighted by T/√(1 + |L|T), L being its linear part and T the horizon: a residual
+    in a mode that the equation damps quickly leaves little error behind. A positive `late_weight`
+    suits solutions that settle, where each sparse late sample stands for a long stretch; a negative
+    one suits unstable flows, which amplify what goes wrong early.
+
+    Where a decoder does not meet the initial condition exactly, its miss is one more time
+    (Eq. 15–17 of the paper). Periodicity is always exact, so there is no boundary term.
     """
     blueprint, basis = network.blueprint, network.basis
-    spec, like = blueprint.spec, network.shift_speed
-    initial = basis.to_coefficients(initial_spectrum(spec, basis, mu))
+    spec, like = blueprint.spec, network.initial_state.bias
+    initial = like.new_tensor(basis.to_coefficients(initial_spectrum(spec, basis, mu)))
     rows, times = torch.asarray(mu, device=like.device), torch.asarray(t, device=like.device)
-    spectrum, rate = network.spectrum_and_rate(rows, times, like.new_tensor(initial))
+    jet = network.jet(rows, times, initial)
 
     system = System(spec, basis, rows.to(like.dtype))
-    residual = rate - system.rate(spectrum, times.to(like.dtype))
-    weight = horizon / (1 + system.linear.abs() * horizon).sqrt()
-    weight = weight * like.new_tensor((t / horizon + 0.003) ** (1 / 3))[..., None, None]
-    magnitude = like.new_tensor(blueprint.scales.magnitude)[:, None]
-    return basis.to_coefficients(residual * (weight / magnitude))
+    residual = jet.rate - system.rate(jet.spectrum, times.to(like.dtype), jet.derivatives)
+    by_mode = horizon / (1 + system.linear.abs() * horizon).sqrt()
+    by_time = like.new_tensor((t / horizon + 0.003) ** late_weight)[..., None, None]
+    magnitude = like.new_tensor(blueprint.magnitude)[:, None]
+    residual = residual * (by_mode * by_time / magnitude)
+    if jet.start is not None:
+        miss = jet.start - basis.from_coefficients(initial)[:, None]
+        weight = _INITIAL_WEIGHT * t.shape[1] ** 0.5 / magnitude
+        residual = torch.cat([residual, miss * weight], dim=1)
+    return torch.view_as_real(residual)

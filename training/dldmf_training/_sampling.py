@@ -1,5 +1,7 @@
 """Where in μ and t a network is trained and measured."""
 
+from itertools import product
+
 import numpy as np
 
 from dldmf_model import Spec
@@ -9,6 +11,7 @@ from dldmf_model.core import Doubles, Region
 _ON_LOW_FACE = 0.2
 _ON_HIGH_FACE = 0.04
 _NEAR_LOW_FACE = 0.25
+_MOST_CORNERS = 64
 
 
 def sample_mu(spec: Spec, region: Region, count: int, rng: np.random.Generator) -> Doubles:
@@ -17,10 +20,15 @@ def sample_mu(spec: Spec, region: Region, count: int, rng: np.random.Generator) 
     unit, kind = rng.random(shape), rng.random(shape)
     thresholds = np.cumsum([_ON_LOW_FACE, _ON_HIGH_FACE, _NEAR_LOW_FACE])
     unit = np.choose(np.searchsorted(thresholds, kind), [0.0, 1.0, unit**4, unit])
-    return place(spec, region, unit)
+    return _place(spec, region, unit)
 
 
-def place(spec: Spec, region: Region, unit: Doubles) -> Doubles:
+def corners(spec: Spec, region: Region, rng: np.random.Generator) -> Doubles:
+    every = list(product((0.0, 1.0), repeat=len(spec.parameters)))
+    return _place(spec, region, rng.permutation(every)[:_MOST_CORNERS])
+
+
+def _place(spec: Spec, region: Region, unit: Doubles) -> Doubles:
     """Map points of the unit cube into the region, evenly on each parameter's own scale."""
     mu = np.empty_like(unit)
     for column, (name, parameter) in enumerate(spec.parameters.items()):
@@ -29,7 +37,7 @@ def place(spec: Spec, region: Region, unit: Doubles) -> Doubles:
         value = (
             low * (high / low) ** share if parameter.scale == "log" else low + (high - low) * share
         )
-        mu[:, column] = np.clip(value, low, high)
+        mu[:, column] = np.where(share == 1, high, np.clip(value, low, high))
     return mu
 
 

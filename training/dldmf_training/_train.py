@@ -1,48 +1,33 @@
 """From a spec to a validated checkpoint."""
 
 import hashlib
+import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-import safetensors.torch
-import torch
 from pydantic import ValidationError
 
 from dldmf_model import Checkpoint, InvalidRequestError, Spec, Store
 from dldmf_model.core import (
     Description,
     Device,
-    OnnxBackend,
     Region,
-    Surrogate,
     TrainingRecord,
     TrainingSettings,
     choose_device,
     first_problem,
 )
-from dldmf_model.network import Network, export_onnx
+from dldmf_model.network import Network
 
 from ._descent import Descent
 from ._errors import TrainingError
+from ._package import package
+from ._reference import Reference
+from ._run import Progress, Report, stage, training_mode
 from ._scales import measure_scales
 from ._snapshot import load_snapshot, save_snapshot
-from ._validation import Reference
 
 _SNAPSHOT_SECONDS = 5.0
-
-
-@dataclass(frozen=True)
-class Progress:
-    """What a run is doing, and how much of that stage is done, from 0 to 1."""
-
-    stage: str
-    fraction: float
-
-
-Report = Callable[[Progress], None]
 
 
 def train(
@@ -72,22 +57,20 @@ def train(
     settings = _override(base, minutes=minutes, steps=steps, seed=seed)
 
     scales, region, place = measure_scales(spec), Region.of(spec), choose_device(device)
-    with _training_mode(settings.seed):
+    with training_mode(settings.seed):
         network = Network(spec, spec.network, scales).to(place)
         descent = Descent(network, region, settings)
         if saved:
             descent.restore(saved)
         _descend(descent, path, report)
+        reference = Reference(network.blueprint, region, stage(report, "validating"))
+        files, validation = package(network, reference)
 
-    reference = Reference(
-        spec, scales, region, network.basis, lambda done: report(Progress("validating", done))
-    )
-    graph = export_onnx(network.cpu())
     description = Description(
         name=spec.name,
         description=spec.description,
         parameters=list(spec.parameters),
-        fields=list(spec.fields),
+        fields=list(spec.outputs),
         domain=spec.domain,
         spec=spec.text,
         network=spec.network,
@@ -95,20 +78,16 @@ def train(
         training=TrainingRecord(
             settings=settings, steps=descent.steps, seconds=round(descent.seconds, 1), device=place
         ),
-        # The exported graph is what will answer, so it is what is measured.
-        validation=reference.judge(
-            Surrogate(spec, network.basis, OnnxBackend(graph, network.basis))
-        ),
+        validation=validation,
     )
-    weights = safetensors.torch.save(network.state_dict())
-    checkpoint = Checkpoint.create(description, weights=weights, graph=graph)
+    checkpoint = Checkpoint.create(description, files)
     store.add(checkpoint)
     path.unlink(missing_ok=True)
     return checkpoint
 
 
 def _descend(descent: Descent, path: Path, report: Report) -> None:
-    saved_at = -_SNAPSHOT_SECONDS
+    saved_at = -math.inf
     while descent.progress < 1:
         descent.step()
         if time.monotonic() - saved_at > _SNAPSHOT_SECONDS or descent.progress >= 1:
@@ -118,7 +97,7 @@ def _descend(descent: Descent, path: Path, report: Report) -> None:
 
 
 def _fingerprint(spec: Spec) -> str:
-    return hashlib.sha256(spec.text.encode()).hexdigest()[:12]
+    return hashlib.sha256(b"".join([spec.text.encode(), *spec.data.values()])).hexdigest()[:12]
 
 
 def _override(settings: TrainingSettings, **given: float | None) -> TrainingSettings:
@@ -127,18 +106,3 @@ def _override(settings: TrainingSettings, **given: float | None) -> TrainingSett
         return TrainingSettings.model_validate(settings.model_dump() | chosen)
     except ValidationError as error:
         raise InvalidRequestError(first_problem(error)) from None
-
-
-@contextmanager
-def _training_mode(seed: int) -> Iterator[None]:
-    """One thread: the tensors are too small to share out, and results do not vary with cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # Decayed latent modes would slow every product.
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)

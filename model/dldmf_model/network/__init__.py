@@ -1,7 +1,8 @@
 """The DLDMF network. This is the only part of the package that needs torch."""
 
 from ._backend import TorchBackend, load_network
-from ._export import export_onnx
+from ._export import export_graphs
 from ._network import Network
+from ._parts import Blueprint
 
-__all__ = ["Network", "TorchBackend", "export_onnx", "load_network"]
+__all__ = ["Blueprint", "Network", "TorchBackend", "export_graphs", "load_network"]

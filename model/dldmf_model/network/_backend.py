@@ -1,11 +1,14 @@
 """Running a network with torch, which is how CUDA serves it."""
 
+from collections.abc import Sequence
+
 import safetensors.torch
 import torch
 
 from .._arrays import Array, Doubles, Singles
 from .._checkpoint import WEIGHTS, Checkpoint
 from ._network import Network
+from ._stepped import SteppedDynamics
 
 
 def load_network(checkpoint: Checkpoint) -> Network:
@@ -16,23 +19,30 @@ def load_network(checkpoint: Checkpoint) -> Network:
 
 
 class TorchBackend:
-    tile = 2**18
+    """The weights and the grids' features stay on the device."""
+
+    tile = 2**17
+    threads = 1
 
     def __init__(self, network: Network, device: str) -> None:
-        self._network = network.to(device).eval()
-        self._device = device
+        self._network, self._device = network.to(device).eval(), device
+        self.points_for_a_time = network.decoder.points_for_a_time
+        dynamics = network.dynamics
+        self.step_size = dynamics.step_size if isinstance(dynamics, SteppedDynamics) else None
 
-    def encode(self, x: Doubles) -> Array:
-        with torch.inference_mode():
-            return self._network.spatial_encoder(self._send(x))
+    def hold(self, features: Array) -> Array:
+        return torch.tensor(features, device=self._device)
 
     def run(
-        self, mu: Doubles, t: Doubles, features: Array, initial: Singles, field: int
+        self,
+        mu: Doubles,
+        t: Doubles,
+        features: Sequence[Array],
+        initial: Singles,
+        field: int,
+        out: Singles | None = None,
     ) -> Singles:
-        send = self._send
+        send = self.hold
         with torch.inference_mode():
             u = self._network(send(mu), send(t), features, send(initial), send([field]))
-        return u.cpu().numpy()
-
-    def _send(self, values: Array) -> torch.Tensor:
-        return torch.tensor(values, device=self._device)
+            return u.cpu().numpy() if out is None else torch.from_numpy(out).copy_(u).numpy()

@@ -1,4 +1,4 @@
-"""The parameter and spatial encoders (Eq. 7 and 8 of the DLDMF paper)."""
+"""The parameter encoder (Eq. 7 of the DLDMF paper)."""
 
 import math
 
@@ -53,14 +53,3 @@ class ParameterEncoder(nn.Module):
         scaled = torch.addmm(self.unit_offset, position, self.to_unit)
         code = self.layers(scaled.to(next(self.parameters()).dtype))
         return code, torch.addmm(self.constant_pace, mu, self.to_pace)
-
-
-class SpatialEncoder(nn.Module):
-    """x [..., point] to h_x [..., coefficient, point]: the basis, which makes periodicity exact."""
-
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__()
-        self.basis = blueprint.basis
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.basis.features(x, torch.float32)

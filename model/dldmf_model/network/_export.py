@@ -2,34 +2,66 @@
 
 import logging
 import warnings
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import Tensor, nn
 
+from .._checkpoint import GRAPH, STEP_GRAPH
 from ._network import Network
+from ._stepped import SteppedDynamics
 
 _OPSET = 21
 
 
-def export_onnx(network: Network) -> bytes:
-    """The graph of `Network.forward`, with its weights, for inputs of any size."""
-    spec, size = network.blueprint.spec, network.basis.size
-    rows, blocks, times, points = map(torch.export.Dim, ("mu", "block", "time", "point"))
+class _Step(nn.Module):
+    def __init__(self, network: Network, dynamics: SteppedDynamics) -> None:
+        super().__init__()
+        self.network, self.dynamics = network, dynamics
+
+    def forward(self, mu: Tensor, offset: Tensor) -> Tensor:
+        return self.dynamics.advance(self.network.encode(mu), offset)
+
+
+def export_graphs(network: Network) -> dict[str, bytes]:
+    """`Network.forward` for inputs of any size, and for stepped dynamics one step, by file name."""
+    spec, settings = network.blueprint.spec, network.blueprint.settings
+    rows, blocks, times, nodes = map(torch.export.Dim, ("mu", "block", "time", "node"))
     # Each axis has its own size above 1, so that the exporter ties none of them down.
-    inputs = {
-        "mu": (torch.ones(2, len(spec.parameters), dtype=torch.float64), {0: rows}),
-        "t": (torch.ones(3, 5, dtype=torch.float64), {0: blocks, 1: times}),
-        "features": (torch.ones(3, size, 7), {0: blocks, 2: points}),
-        "initial": (torch.ones(2, len(spec.fields), size), {0: rows}),
+    mu = (torch.ones(2, len(spec.parameters), dtype=torch.float64), {0: rows})
+    inputs: dict[str, Any] = {
+        "mu": mu,
+        "t": (torch.zeros(3, 5, dtype=torch.float64), {0: blocks, 1: times}),
+        "features": (
+            [torch.ones(3, 2 * settings.modes, 7 + 4 * i) for i in range(len(spec.axes))],
+            [{0: blocks, 2: torch.export.Dim(axis)} for axis in spec.axes],
+        ),
+        "initial": (torch.ones(2, len(spec.fields), network.basis.size), {0: rows}),
         "field": (torch.zeros(1, dtype=torch.int64), {}),
     }
+    names = ["mu", "t", *spec.axes, "initial", "field"]
+    graphs, notes = {}, {"points_for_a_time": network.decoder.points_for_a_time}
+    if isinstance(network.dynamics, SteppedDynamics):
+        inputs["path"] = (torch.ones(2, 13, settings.latent), {0: rows, 1: nodes})
+        names.append("path")
+        step = {"mu": mu, "offset": (torch.ones(2, settings.latent), {0: rows})}
+        step_notes = {"step_size": network.dynamics.step_size}
+        graphs[STEP_GRAPH] = _export(_Step(network, network.dynamics), step, list(step), step_notes)
+    return graphs | {GRAPH: _export(network, inputs, names, notes)}
+
+
+def _export(
+    module: nn.Module, inputs: dict[str, Any], names: list[str], notes: Mapping[str, float]
+) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network.eval(),
+            module.eval(),
             tuple(example for example, _ in inputs.values()),
-            input_names=list(inputs),
-            output_names=["u"],
+            input_names=names,
+            output_names=["result"],
             dynamic_shapes={name: axes for name, (_, axes) in inputs.items()},
             opset_version=_OPSET,
             verbose=False,
@@ -37,4 +69,5 @@ def export_onnx(network: Network) -> bytes:
     assert program is not None
     # The exporter notes stack traces, and with them the paths of the machine that trained.
     ClearMetadataAndDocStringPass()(program.model)
+    program.model.metadata_props.update({key: repr(value) for key, value in notes.items()})
     return program.model_proto.SerializeToString()

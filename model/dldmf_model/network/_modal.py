@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ._parts import Blueprint, Dynamics
+from ._parts import Blueprint, Dynamics, Encoded
 
 
 class ModalDynamics(Dynamics):
@@ -24,10 +24,8 @@ class ModalDynamics(Dynamics):
         self.decay_gain = nn.Parameter(0.01 * torch.randn(code, pairs))
         self._horizon = blueprint.spec.horizon
 
-    def forward(
-        self, start: Tensor, code: Tensor, pace: Tensor, t: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        pace = pace.to(code.dtype)
+    def forward(self, mu: Encoded, t: Tensor) -> tuple[Tensor, Tensor]:
+        start, code, pace = mu.start, mu.code, mu.pace.to(mu.code.dtype)
         growth = pace.abs() @ -self.log_decay.exp() * (code @ self.decay_gain).exp()
         frequency = pace @ self.frequency + code @ (self.frequency_offset / self._horizon)
 

@@ -1,21 +1,35 @@
 """DLDMF's five parts, put together."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-import torch
 from torch import Tensor, nn
 
 from .._errors import SpecError, unknown
 from .._settings import NetworkSettings, Scales
 from .._spec import Spec
-from ._encoders import ParameterEncoder, SpatialEncoder
+from ._concat import ConcatDecoder
+from ._direct import DirectDecoder
+from ._encoders import ParameterEncoder
 from ._modal import ModalDynamics
-from ._parts import Blueprint, Decoder, Dynamics
+from ._neural import NeuralDynamics
+from ._parts import Blueprint, Decoder, Dynamics, Encoded, Jet, Trajectory
+from ._quadratic import QuadraticDynamics
 from ._separable import SeparableDecoder
+from ._settling import SettlingDynamics
+from ._stepped import SteppedDynamics
 
-DYNAMICS: dict[str, Callable[[Blueprint], Dynamics]] = {"modal": ModalDynamics}
-DECODERS: dict[str, Callable[[Blueprint], Decoder]] = {"separable": SeparableDecoder}
+DYNAMICS: dict[str, Callable[[Blueprint], Dynamics]] = {
+    "modal": ModalDynamics,
+    "neural": NeuralDynamics,
+    "quadratic": QuadraticDynamics,
+    "settling": SettlingDynamics,
+}
+DECODERS: dict[str, Callable[[Blueprint], Decoder]] = {
+    "separable": SeparableDecoder,
+    "concat": ConcatDecoder,
+    "direct": DirectDecoder,
+}
 
 _Part = TypeVar("_Part")
 
@@ -29,9 +43,8 @@ def _choose(kind: str, name: str, choices: Mapping[str, _Part]) -> _Part:
 class Network(nn.Module):
     """u(x, t; μ) = decoder(h_x, z(t), h_param), with dz/dt = f(z, h_param) and z₀ = g(h_param).
 
-    Beside z runs a latent shift with a learned speed, which carries the field along x. The
-    initial condition is exact in the basis, because the decoder gives only the change from it.
-    μ and t are float64 and in the user's units.
+    μ [mu, parameter] and t are float64 and in the user's units. `initial` is the initial
+    condition as coefficients [mu, field, coefficient].
     """
 
     def __init__(self, spec: Spec, settings: NetworkSettings, scales: Scales) -> None:
@@ -39,50 +52,38 @@ class Network(nn.Module):
         self.blueprint = blueprint = Blueprint(spec, settings, scales)
         self.basis = blueprint.basis
         self.parameter_encoder = ParameterEncoder(blueprint)
-        self.spatial_encoder = SpatialEncoder(blueprint)
         self.initial_state = nn.Linear(settings.code, settings.latent)
         self.dynamics = _choose("dynamics", settings.dynamics, DYNAMICS)(blueprint)
         self.decoder = _choose("decoder", settings.decoder, DECODERS)(blueprint)
-        self.shift_speed = nn.Parameter(torch.zeros(len(spec.parameters) + 1, 1))
+        self.spatial_encoder = self.decoder.spatial_encoder()
 
-    def _evolve(self, mu: Tensor, t: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """h_param; z and dz/dt at 0 and then at t [mu or 1, time]; the shift's turns per time."""
+    def encode(self, mu: Tensor) -> Encoded:
         code, pace = self.parameter_encoder(mu)
-        from_zero = nn.functional.pad(t, (1, 0))
-        z, velocity = self.dynamics(self.initial_state(code), code, pace, from_zero)
-        return code, z, velocity, pace @ (self.shift_speed.double() / (2 * torch.pi))
+        return Encoded(code, pace, self.initial_state(code))
+
+    def evolve(self, mu: Tensor, t: Tensor, path: Tensor | None = None) -> Trajectory:
+        encoded, from_zero = self.encode(mu), nn.functional.pad(t, (1, 0))
+        if path is not None and isinstance(self.dynamics, SteppedDynamics):
+            return Trajectory(encoded, t, *self.dynamics.follow(encoded, from_zero, path))
+        return Trajectory(encoded, t, *self.dynamics(encoded, from_zero))
 
     def forward(
-        self, mu: Tensor, t: Tensor, features: Tensor, initial: Tensor, field: Tensor
+        self,
+        mu: Tensor,
+        t: Tensor,
+        features: Sequence[Tensor],
+        initial: Tensor,
+        field: Tensor,
+        path: Tensor | None = None,
     ) -> Tensor:
-        """One field on blocks of times × points, as [mu, block, time, point].
+        """One field on blocks of times × points, as [mu, block, time, *point].
 
-        mu is [mu, parameter], t [block, time], `features` the spatial encoder's output for
-        x [block, point], `initial` [mu, field, coefficient] and `field` one index, as [1].
+        t is [block, time], `features` are the basis's for each axis, as [block, feature, point],
+        and `field` is one index, as [1]. `path` is for stepped dynamics that were run elsewhere.
         """
-        times = t.reshape(1, -1)
-        code, z, _, speed = self._evolve(mu, times)
-        moving = self.decoder(z, code)
-        if (fields := len(self.blueprint.spec.fields)) > 1:
-            moving = moving.unflatten(2, (fields, -1)).index_select(2, field).flatten(2)
-            initial = initial.index_select(1, field)
-        coefficients = self.basis.translate(moving + initial, (speed @ times)[..., None])
-        return self.decoder.fuse(coefficients.reshape(-1, *t.shape, self.basis.size), features)
+        trajectory = self.evolve(mu, t.reshape(1, -1), path)
+        return self.decoder(trajectory, self.spatial_encoder(features), initial, field)
 
-    def spectrum_and_rate(self, mu: Tensor, t: Tensor, initial: Tensor) -> tuple[Tensor, Tensor]:
-        """u and ∂u/∂t at t [mu, time], as spectra [mu, time, field, mode].
-
-        Time acts only through the latent state, so ∂u/∂t is dz/dt pushed forward through the
-        decoder (Eq. 13 of the paper), plus the transport by the shift.
-        """
-        code, z, velocity, speed = self._evolve(mu, t)
-        tangent = nn.functional.pad(velocity[:, 1:], (0, 0, 1, 0))  # z₀ does not move.
-        change, rate = torch.func.jvp(lambda z: self.decoder(z, code), (z,), (tangent,))[:2]
-        both = torch.stack([change + initial.flatten(1)[:, None], rate]).unflatten(
-            3, initial.shape[1:]
-        )
-        spectrum, rate = self.basis.from_coefficients(
-            self.basis.translate(both, (speed * t)[..., None, None])
-        )
-        transport = (speed * self.basis.length).to(z.dtype)[..., None, None]
-        return spectrum, rate - transport * self.basis.derivative(1, z) * spectrum
+    def jet(self, mu: Tensor, t: Tensor, initial: Tensor) -> Jet:
+        """The solution and its derivatives at t [mu, time]."""
+        return self.decoder.jet(self.evolve(mu, t), self.spatial_encoder, initial)

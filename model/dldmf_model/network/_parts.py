@@ -1,11 +1,12 @@
-"""What the network's parts are built from, and the interfaces of the two that can be swapped."""
+"""The interfaces of the two parts that can be swapped, and what passes between the parts."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
-from .._basis import FourierBasis
+from .._basis import Basis, make_basis
 from .._settings import NetworkSettings, Scales
 from .._spec import Spec
 
@@ -19,37 +20,79 @@ class Blueprint:
     scales: Scales
 
     @property
-    def basis(self) -> FourierBasis:
-        return FourierBasis(self.spec.domain.x, self.settings.modes)
+    def basis(self) -> Basis:
+        return make_basis(self.spec.domain.intervals, self.settings.modes)
+
+    @property
+    def magnitude(self) -> tuple[float, ...]:
+        """Of the fields that have equations."""
+        return self.scales.magnitude[: len(self.spec.fields)]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A batch of μ as the other parts see it. Each entry is [mu, ...]."""
+
+    code: Tensor
+    """h_param."""
+    pace: Tensor
+    """Each parameter and then a constant, scaled to rates, in float64."""
+    start: Tensor
+    """z₀."""
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """z and dz/dt, as [mu, 1 + time, latent]: first at 0, and then at t [mu or 1, time]."""
+
+    mu: Encoded
+    t: Tensor
+    z: Tensor
+    velocity: Tensor
+
+
+@dataclass(frozen=True)
+class Jet:
+    """What the physics loss needs of a solution. Spectra are [mu, time, field, mode]."""
+
+    spectrum: Tensor
+    rate: Tensor
+    derivatives: Mapping[str, Tensor] = field(default_factory=dict)
+    """Space derivatives on the basis's grid, by name, where they are not to be spectral."""
+    start: Tensor | None = None
+    """The spectrum at t = 0, where the initial condition is not exact."""
 
 
 class Dynamics(nn.Module, ABC):
     """The latent ODE dz/dt = f(z, h_param). Built from a `Blueprint`."""
 
     @abstractmethod
-    def forward(
-        self, start: Tensor, code: Tensor, pace: Tensor, t: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """z and dz/dt, each [mu, time, latent], from z₀ [mu, latent] and t [mu or 1, time].
-
-        `code` and `pace` are the parameter encoder's outputs.
-        """
+    def forward(self, mu: Encoded, t: Tensor) -> tuple[Tensor, Tensor]:
+        """z and dz/dt, each [mu, time, latent], at t [mu or 1, time]."""
 
 
 class Decoder(nn.Module, ABC):
-    """Fuses the latent state, h_param and h_x into the solution. Built from a `Blueprint`."""
+    """Fuses the latent state, h_param and h_x into the solution. Built from a `Blueprint`.
+
+    `initial` is the initial condition as coefficients [mu, field, coefficient].
+    """
+
+    points_for_a_time: int
+    """How many points cost as much working memory as one more time does."""
 
     @abstractmethod
-    def forward(self, z: Tensor, code: Tensor) -> Tensor:
-        """Each field's change as coefficients [mu, time, field × coefficient].
+    def spatial_encoder(self) -> nn.Module:
+        """A new module that turns the axes' features into the h_x that `forward` wants."""
 
-        z [mu, 1 + time, latent] starts with z₀, at which the change is exactly zero.
-        """
+    @abstractmethod
+    def forward(
+        self, path: Trajectory, h_x: Sequence[Tensor], initial: Tensor, field: Tensor
+    ) -> Tensor:
+        """One field as [mu, block, time, *point]. The path has every block's times in a row."""
+
+    @abstractmethod
+    def jet(self, path: Trajectory, encoder: nn.Module, initial: Tensor) -> Jet: ...
 
     @abstractmethod
     def matrices(self) -> list[Tensor]:
         """Each layer's weights, from first to last. Fine-tuning factors the inner ones."""
-
-    @abstractmethod
-    def fuse(self, coefficients: Tensor, features: Tensor) -> Tensor:
-        """u [mu, block, time, point] from [mu, block, time, coefficient] and the blocks' h_x."""

@@ -4,8 +4,10 @@ from typing import Any
 
 import click
 
+from ._evaluate import evaluate
+from ._finetune import finetune
 from ._models import models
-from ._serve import serve
+from ._serve import serve, worker
 from ._solve import solve
 from ._train import train
 
@@ -25,7 +27,7 @@ class _Commands(click.Group):
             raise
 
 
-@click.group(cls=_Commands, commands=[serve, solve, models, train])
+@click.group(cls=_Commands, commands=[serve, worker, solve, models, train, finetune, evaluate])
 @click.version_option(package_name="dldmf")
 def main() -> None:
     """Solutions of parameterized PDEs in well under a millisecond.

@@ -50,8 +50,10 @@ def _line(version: "ModelVersion") -> str:
     if version.parameters is None:
         return f"! {version.model}  {version.error}"
     box = " ".join(f"{name}={low:g}:{high:g}" for name, (low, high) in version.parameters.items())
-    bound = "not validated" if version.error_bound is None else f"error<={version.error_bound:.2%}"
-    return f"{'*' if version.default else ' '} {version.model}  {box} t<={version.t_max:g}  {bound}"
+    line = f"{'*' if version.default else ' '} {version.model}  {box} t<={version.t_max:g}"
+    return f"{line}  mean error {version.mean_error:.3%}" + (
+        f"  from {version.parent}" if version.parent else ""
+    )
 
 
 @models.command()

@@ -22,4 +22,5 @@ store_option = option(
 )
 device_option = option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
 json_option = option("--json", "as_json", is_flag=True, help="Print machine-readable output.")
+key_option = option("--api-key", help="The key for the service at --url.")
 url_option = option("--url", help="Use a running service, and not the local store.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._options import device_option, json_option, option, store_option, url_option
+from ._options import device_option, json_option, key_option, option, store_option, url_option
 from ._values import AXIS, MU
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _SUFFIXES = (".npy", ".csv", ".json", ".png")
 @click.argument("model")
 @option("--mu", type=MU, multiple=True, required=True, help="Repeat it for a batch.")
 @option("--x", type=AXIS, required=True, help="START:STOP:COUNT, or a list such as 0,0.5,5.")
+@option("--y", type=AXIS, help="The same, for a model with two space dimensions.")
 @option("--t", type=AXIS, required=True, help="The same, for time.")
 @option("--field", help="By default the model's first.")
 @option("--tolerance", type=float, help="The largest relative error accepted.  [default: 0.01]")
@@ -34,6 +35,7 @@ _SUFFIXES = (".npy", ".csv", ".json", ".png")
     help=f"A file ending in {', '.join(_SUFFIXES)}.  [default: print CSV]",
 )
 @url_option
+@key_option
 @store_option
 @device_option
 @json_option
@@ -42,6 +44,7 @@ def solve(
     mu: tuple[Any, ...],
     output: Path | None,
     url: str | None,
+    api_key: str | None,
     store: Path | None,
     device: Any,
     as_json: bool,
@@ -53,7 +56,9 @@ def solve(
     request = {key: value for key, value in given.items() if value is not None}
     request["mu"] = mu[0] if len(mu) == 1 else list(mu)
     answer = (
-        _ask_service(url, model, request) if url else _solve_here(store, device, model, request)
+        _ask_service(url, api_key, model, request)
+        if url
+        else _solve_here(store, device, model, request)
     )
     _deliver(answer, output, as_json)
 
@@ -68,16 +73,16 @@ def _solve_here(store: Path | None, device: Any, name: str, request: dict[str, A
     return Answer(model.spec, query, model.answer(model.plan(query)))
 
 
-def _ask_service(url: str, name: str, request: dict[str, Any]) -> "Answer":
+def _ask_service(url: str, key: str | None, name: str, request: dict[str, Any]) -> "Answer":
     from dldmf_client import Client
     from dldmf_model import Solution, Spec
     from dldmf_model.core import QueryChecker
 
     from .._formats import Answer
 
-    with Client(url) as client:
+    with Client(url, api_key=key) as client:
         card = client.card(name)
-        spec = Spec.parse(card["spec"])
+        spec = Spec.outline(card["spec"])
         query = QueryChecker(spec).check(**request)
         solution = client.solve(f"{card['name']}@{card['version']}", **request)
     return Answer(spec, query, Solution(**vars(solution)))

@@ -11,6 +11,8 @@ from ._options import device_option, json_option, option, store_option
 if TYPE_CHECKING:
     from dldmf_model import Card
 
+_ENOUGH_TRUSTED = 0.97
+
 
 @click.command()
 @click.argument("spec_file", metavar="SPEC.toml", type=click.Path(exists=True, dir_okay=False))
@@ -50,22 +52,17 @@ def train(spec_file: str, store: Path | None, promote: bool, as_json: bool, **op
 
 
 def _describe(card: "Card", is_default: bool) -> None:
-    from dldmf_model.core import DEFAULT_TOLERANCE
-
     measured = card.validation
     click.echo(
         f"Published {card.reference}. Against the solver on {measured.samples} μ, its mean error "
         f"is {measured.mean_error:.3%} and its worst {measured.worst_error:.3%}."
     )
-    if measured.error_bound is None:
+    if measured.unconverged:
+        click.echo(f"The solver did not converge for {measured.unconverged} of them.")
+    if measured.trusted_share < _ENOUGH_TRUSTED:
         click.echo(
-            f"The solver did not converge for {measured.unconverged} of them, so the network is "
-            "not trusted and the solver will answer. Narrow the ranges or the horizon."
-        )
-    elif measured.error_bound > DEFAULT_TOLERANCE:
-        click.echo(
-            f"The solver will answer tolerances under {measured.error_bound:.2g}, the default "
-            "included. Train for longer, or raise `modes` in the [network] table."
+            f"At the default tolerance it answers {measured.trusted_share:.0%} of them, and the "
+            "solver the rest. Train for longer, narrow the ranges, or raise `modes` in [network]."
         )
     if not is_default:
         click.echo(f"To make {card.name} mean it: dldmf models promote {card.reference}")

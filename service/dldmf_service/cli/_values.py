@@ -35,6 +35,11 @@ def _mu(text: str) -> dict[str, float] | list[float]:
     return {name: _number(value) for name, value in _named(text).items()}
 
 
+def _target(text: str) -> dict[str, float | list[float]]:
+    sides = {name: [*map(_number, value.split(":"))] for name, value in _named(text).items()}
+    return {name: side[0] if len(side) == 1 else side for name, side in sides.items()}
+
+
 def _axis(text: str) -> dict[str, float] | list[float]:
     if ":" not in text:
         return _numbers(text)
@@ -57,4 +62,5 @@ class _Parsed(click.ParamType[object]):
 
 
 MU = _Parsed("name=value,...", _mu)
+TARGET = _Parsed("name=value|low:high,...", _target)
 AXIS = _Parsed("axis", _axis)

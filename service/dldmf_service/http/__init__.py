@@ -1,6 +1,6 @@
 """The HTTP routes. Each only adapts a function that also works in-process."""
 
-from ._app import create_app
-from ._server import Settings, serve
+from ._server import serve
+from ._settings import Settings
 
-__all__ = ["Settings", "create_app", "serve"]
+__all__ = ["Settings", "serve"]

@@ -1,54 +1,92 @@
 """The application: its routes and its OpenAPI description."""
 
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
+from starlette.types import ASGIApp
 
-from dldmf_client.schemas import Problem, SolveRequest
-from dldmf_model.core import MAX_AXIS, MAX_BATCH, MAX_VALUES
+from dldmf_client.schemas import FineTuneRequest, Problem, SolveRequest
+from dldmf_model import Store
+from dldmf_model.core import usable_cores
 
 from .._catalog import Catalog
-from ._bodies import MAX_BODY_BYTES
-from ._models import health_routes, model_routes
-from ._problems import handle_failures
+from ..jobs import Jobs, Queue
+from ._access import OPEN_PATHS
+from ._gate import Gate
+from ._jobs import job_routes
+from ._load import Load
+from ._metrics import Metrics
+from ._models import model_routes
+from ._problems import documented, handle_failures
+from ._settings import Settings
 from ._solve import solve_routes
+from ._status import status_routes
 
-_DESCRIPTION = f"""
-Solutions of parameterized PDEs, with a bound on their error.
+_DESCRIPTION = "Solutions of parameterized PDEs, each with an estimate of its error."
+_REFUSALS = documented(
+    {401: "The key is missing or wrong", 403: "A read-only key, or a foreign host or origin"}
+)
 
-Limits: a body of {MAX_BODY_BYTES // 2**20} MiB, {MAX_BATCH:,} μ in a batch, {MAX_AXIS:,} values on
-an axis and {MAX_VALUES:,} in an answer.
-"""
+_log = logging.getLogger("dldmf")
 
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Add the schemas that routes read by themselves, and drop errors that they never send."""
+        """Add what the routes and the gate do by themselves, and drop errors that none sends."""
         description = super().openapi()
-        schemas = description["components"]["schemas"]
-        own = [(schema, "validation") for schema in (SolveRequest, Problem)]
-        schemas |= models_json_schema(own, ref_template="#/components/schemas/{model}")[1]["$defs"]  # type: ignore[arg-type]
+        components = description["components"]
+        own: Any = [(schema, "validation") for schema in (SolveRequest, FineTuneRequest, Problem)]
+        found = models_json_schema(own, ref_template="#/components/schemas/{model}")[1]
+        components["schemas"] |= found["$defs"]
         for unused in ("HTTPValidationError", "ValidationError"):
-            schemas.pop(unused, None)
-        for route in description["paths"].values():
+            components["schemas"].pop(unused, None)
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path, route in description["paths"].items():
             for operation in route.values():
                 if operation["responses"].get("422", {}).get("description") == "Validation Error":
                     del operation["responses"]["422"]
+                if path not in OPEN_PATHS:
+                    operation["security"] = [{}, {"key": []}]
+                    operation["responses"] |= {str(k): v for k, v in _REFUSALS.items()}
         return description
 
 
-def create_app(catalog: Catalog) -> FastAPI:
+def create_app(settings: Settings) -> ASGIApp:
+    threads = max(1, usable_cores() // settings.workers)
+    catalog = Catalog(Store(settings.store), settings.device, threads)
+    for entry in catalog.store.entries():
+        if entry.error:
+            _log.warning("%s", entry.error)
+        elif entry.is_default:
+            catalog.load(entry.reference)
+            _log.info("Serving %s on %s", entry.reference, catalog.device)
+    jobs = Jobs(catalog.store)
+    queue = Queue(jobs, settings.redis, catalog.device, works=settings.redis is None)
+    metrics = Metrics(jobs)
+    load = Load(settings, threads, metrics)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with queue.running():
+            yield
+
     app = _App(
         title="dldmf",
         version=version("dldmf"),
         description=_DESCRIPTION,
         redoc_url=None,
+        lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     handle_failures(app)
-    for routes in (solve_routes, model_routes, health_routes):
-        app.include_router(routes(catalog))
-    return app
+    app.include_router(solve_routes(catalog, load, metrics))
+    app.include_router(model_routes(catalog))
+    app.include_router(job_routes(jobs, queue, settings.max_jobs))
+    app.include_router(status_routes(settings, catalog, queue, metrics))
+    return Gate(app, settings, load, metrics)

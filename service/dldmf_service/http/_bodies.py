@@ -8,38 +8,52 @@ from typing import Any, TypeVar
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
+from starlette.requests import ClientDisconnect
 
 from dldmf_client import wire
 from dldmf_model import InvalidRequestError
 from dldmf_model.core import first_problem, listing, quote
 
 from .._formats import JSON
+from ._load import Visit
 from ._problems import HttpError
 
-MAX_BODY_BYTES = 32 * 2**20
+# Parsing holds the interpreter's lock, and JSON takes far longer than arrays' raw bytes.
+MAX_JSON_BYTES = 8 * 2**20
+MAX_BINARY_BYTES = 64 * 2**20
+MAX_NESTING = 200  # That of pydantic's JSON parser. MessagePack's allows more; no request needs 4.
 
 _Schema = TypeVar("_Schema", bound=BaseModel)
 _MOST_MEDIA_RANGES = 32
+_PARSED_BYTES_FOR_A_BYTE = 4
 
 
-async def read_body(request: Request) -> bytes:
+def _is_binary(request: Request) -> bool:
+    """Anything else is read as JSON: plain `curl -d` calls its JSON a form."""
+    return "msgpack" in request.headers.get("content-type", "").lower()
+
+
+async def read_body(request: Request, visit: Visit) -> bytes:
     """Starlette's own limit is not used, because it answers in plain text."""
-    declared = int(request.headers.get("content-length") or 0)
-    chunks, size = [], 0
-    if declared <= MAX_BODY_BYTES:
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > MAX_BODY_BYTES:
-                break
-        else:
-            return b"".join(chunks)
-    detail = f"the body is over the limit of {MAX_BODY_BYTES // 2**20} MiB. Split the request"
-    raise HttpError(413, "body_too_large", detail)
+    limit = MAX_BINARY_BYTES if _is_binary(request) else MAX_JSON_BYTES
+    size, chunks, more = int(request.headers.get("content-length") or 0), [], True
+    received = 0
+    async with visit.before_deadline():
+        while more and max(size, received) <= limit:
+            message = await request.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            received, more = received + len(chunks[-1]), message.get("more_body", False)
+            visit.reserve(len(chunks[-1]) * _PARSED_BYTES_FOR_A_BYTE)
+    if max(size, received) > limit:
+        detail = f"the body is over the limit of {limit // 2**20} MiB. Split the request"
+        raise HttpError(413, "body_too_large", detail)
+    return b"".join(chunks)
 
 
-def parse_body(body: bytes, content_type: str, schema: type[_Schema]) -> _Schema:
-    """MessagePack if it says so, and otherwise JSON: plain `curl -d` calls its JSON a form."""
-    is_binary = "msgpack" in content_type.lower()
+def parse_body(body: bytes, request: Request, schema: type[_Schema]) -> _Schema:
+    is_binary = _is_binary(request)
     try:
         # NaN and 1e999 get through here, so that the model can name where they stand.
         message = wire.unpack(body) if is_binary else from_json(body.removeprefix(codecs.BOM_UTF8))

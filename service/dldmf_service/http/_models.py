@@ -1,25 +1,18 @@
-"""The model and health routes."""
+"""The model routes."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Request
+from fastapi import APIRouter, Path
 
-from dldmf_client.schemas import Health, ModelList, Promotion
+from dldmf_client.schemas import ModelList, Promotion
 from dldmf_model import Card
 
 from .._catalog import Catalog, list_models
-from ._problems import HttpError, documented
+from ._problems import documented
 
 _Reference = Annotated[str, Path(description="NAME or NAME@VERSION")]
 _MISSING = {404: "No such model or version"}
-_CHANGE = _MISSING | {403: "Sent by a web page from another origin", 503: "The store failed"}
-
-
-async def _same_origin(request: Request) -> None:
-    """Browsers let any page send a POST to a local port. They do say which page it was."""
-    origin = request.headers.get("origin")
-    if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
-        raise HttpError(403, "cross_origin", "a page from another origin may not change the store")
+_CHANGE = _MISSING | {503: "The store failed"}
 
 
 def model_routes(catalog: Catalog) -> APIRouter:
@@ -37,7 +30,6 @@ def model_routes(catalog: Catalog) -> APIRouter:
 
     @router.post(
         "/{model}/promote",
-        dependencies=[Depends(_same_origin)],
         responses=documented(_CHANGE | {409: "No version was named, or it is refused"}),
     )
     def promote(model: _Reference) -> Promotion:
@@ -47,28 +39,10 @@ def model_routes(catalog: Catalog) -> APIRouter:
     @router.delete(
         "/{model}",
         status_code=204,
-        dependencies=[Depends(_same_origin)],
         responses=documented(_CHANGE | {409: "No version was named, or it is bundled or default"}),
     )
     def remove(model: _Reference) -> None:
         """Delete NAME@VERSION."""
         store.remove(model)
-
-    return router
-
-
-def health_routes(catalog: Catalog) -> APIRouter:
-    router = APIRouter(prefix="/health", tags=["health"])
-
-    @router.get("/live")
-    async def live() -> Health:
-        """The process answers."""
-        return Health(device=catalog.device)
-
-    @router.get("/ready", responses=documented({503: "The store cannot be read"}))
-    def ready() -> Health:
-        """The store can be read, so solves can be answered."""
-        catalog.store.probe()
-        return Health(device=catalog.device)
 
     return router

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -18,9 +19,22 @@ from dldmf_model import (
 )
 from dldmf_model.core import quote
 
+from ..jobs import JobNotFoundError, QueueFullError
+
 MEDIA_TYPE = "application/problem+json"
 
-_STATUS = {ModelNotFoundError: 404, ConflictError: 409, CheckpointError: 409}
+_STATUS = {
+    ModelNotFoundError: 404,
+    JobNotFoundError: 404,
+    ConflictError: 409,
+    CheckpointError: 409,
+    QueueFullError: 429,
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "10"},
+    503: {"Retry-After": "1"},
+}
 _MOST_ROWS = 100
 
 
@@ -42,7 +56,12 @@ def problem(
     detail = detail.encode(errors="replace").decode()  # It may echo a lone surrogate.
     title = HTTPStatus(status).phrase
     document = Problem(title=title, status=status, code=code, detail=detail, rows=rows)
-    return Response(document.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+    return Response(
+        document.model_dump_json(exclude_none=True),
+        status,
+        headers or _HEADERS.get(status),
+        MEDIA_TYPE,
+    )
 
 
 def documented(reasons: Mapping[int, str]) -> dict[int | str, dict[str, Any]]:
@@ -64,13 +83,19 @@ def handle_failures(app: FastAPI) -> None:
         detail = f"{error.detail}: {request.method} {quote(request.scope['path'])}. See /docs"
         return problem(error.status_code, code, detail, headers=error.headers)
 
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return problem(422, "invalid_request", f"{first['loc'][-1]}: {first['msg']}")
+
     @app.exception_handler(ClientDisconnect)
     async def abandoned(_: Request, error: ClientDisconnect) -> Response:
         return problem(400, "disconnected", "the caller left before the answer was ready")
 
     @app.exception_handler(OSError)
     async def store_failed(_: Request, error: OSError) -> Response:
-        return problem(503, "store_unavailable", f"the store cannot be used: {error.strerror}")
+        reason = error.strerror or "it is locked"  # Never the message: that names a path.
+        return problem(503, "store_unavailable", f"the store cannot be used: {reason}")
 
     @app.exception_handler(Exception)
     async def crashed(_: Request, error: Exception) -> Response:

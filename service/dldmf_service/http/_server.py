@@ -1,53 +1,64 @@
 """Starting the server, in one process or several."""
 
-import logging
+import gc
 import os
-from pathlib import Path
+import sys
+import tempfile
+from contextlib import nullcontext
 
 import uvicorn
-from fastapi import FastAPI
-from pydantic import BaseModel
+from starlette.types import ASGIApp
 
-from dldmf_model import Store
-from dldmf_model.core import Device, choose_device
+from dldmf_model import InvalidRequestError
+from dldmf_model.core import choose_device
 
-from .._catalog import Catalog
+from .._logs import start_logging
 from ._app import create_app
+from ._settings import Settings, is_loopback
 
 # uvicorn starts each worker afresh, so settings reach it through the environment.
 _SETTINGS_VARIABLE = "DLDMF_INTERNAL_SETTINGS"
 _KEEP_ALIVE_SECONDS = 65  # Longer than clients' and proxies', so that they close first.
-
-_log = logging.getLogger("uvicorn.error")
-
-
-class Settings(BaseModel):
-    store: Path
-    device: Device
+# A quick request takes the interpreter's lock back several times from any thread that is busy.
+_SWITCH_SECONDS = 2e-4
 
 
-def serve(settings: Settings, *, host: str, port: int, workers: int) -> None:
+def serve(settings: Settings) -> None:
+    if not (
+        is_loopback(settings.host) or settings.api_key or settings.read_key or settings.no_auth
+    ):
+        raise InvalidRequestError(
+            f"listening on {settings.host} lets other machines in. Set DLDMF_API_KEY, or pass "
+            "--no-auth if something else guards the service"
+        )
     choose_device(settings.device)  # Fail here, and not in every worker.
+    start_logging()
     os.environ[_SETTINGS_VARIABLE] = settings.model_dump_json()
-    uvicorn.run(
-        f"{__name__}:{app_for_worker.__name__}",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        access_log=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        ws="none",
-    )
+    with (
+        tempfile.TemporaryDirectory(prefix="dldmf-metrics-")
+        if settings.workers > 1
+        else nullcontext() as shared
+    ):
+        if shared:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+        uvicorn.run(
+            f"{__name__}:{app_for_worker.__name__}",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=int(settings.deadline) + 5,
+            ws="none",
+        )
 
 
-def app_for_worker() -> FastAPI:
-    settings = Settings.model_validate_json(os.environ[_SETTINGS_VARIABLE])
-    catalog = Catalog(Store(settings.store), settings.device)
-    for entry in catalog.store.entries():
-        if entry.error:
-            _log.warning("%s", entry.error)
-        elif entry.is_default:
-            catalog.load(entry.reference)
-            _log.info("Serving %s on %s", entry.reference, catalog.device)
-    return create_app(catalog)
+def app_for_worker() -> ASGIApp:
+    start_logging()
+    app = create_app(Settings.model_validate_json(os.environ.pop(_SETTINGS_VARIABLE)))
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # Or every full collection would walk the imported modules, in mid-request.
+    return app

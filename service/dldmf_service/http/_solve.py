@@ -1,8 +1,7 @@
 """POST /v1/solve."""
 
-import os
+from functools import partial
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
@@ -14,12 +13,14 @@ from dldmf_model.core import Plan, Query
 from .._catalog import Catalog
 from .._formats import CSV, ENCODERS, NPY, Answer
 from ._bodies import documented_body, negotiate, parse_body, read_body
+from ._load import VISIT, Load, Visit
+from ._metrics import Metrics
 from ._problems import documented
 
 # Below these sizes the work takes less time than handing it to a thread.
 _INLINE_BODY_BYTES = 2**16
 _INLINE_VALUES = 2**16
-_INLINE_TIMES = 2**11
+_INLINE_LOAD = 2**11
 _INLINE_CSV_VALUES = 2**11
 
 _OFFERED = tuple(ENCODERS)
@@ -37,6 +38,8 @@ _RESPONSES = documented(
         409: "The checkpoint is corrupt, or has a newer format",
         413: "The body is too large",
         422: "The request is invalid or too large, or some μ cannot be answered within tolerance",
+        503: "Overloaded; see Retry-After",
+        504: "The work passed the deadline",
     }
 ) | {
     200: {
@@ -50,10 +53,8 @@ _RESPONSES = documented(
 }
 
 
-def solve_routes(catalog: Catalog) -> APIRouter:
+def solve_routes(catalog: Catalog, load: Load, metrics: Metrics) -> APIRouter:
     router = APIRouter(tags=["solve"])
-    # Apart, so that slow numerical solves never hold up the surrogate's traffic.
-    surrogate_threads, solver_threads = CapacityLimiter(os.cpu_count() or 1), CapacityLimiter(2)
 
     @router.post(
         "/v1/solve",
@@ -63,28 +64,40 @@ def solve_routes(catalog: Catalog) -> APIRouter:
     )
     async def solve(request: Request) -> Response:
         """u for one μ or a batch, on a grid or at scattered points."""
+        visit: Visit = request.scope[VISIT]
         media_type = negotiate(request.headers.get("accept", ""), _OFFERED)
-        body, content_type = await read_body(request), request.headers.get("content-type", "")
+        body = await read_body(request, visit)
+        model = plan = None
         if len(body) <= _INLINE_BODY_BYTES:
-            asked = parse_body(body, content_type, SolveRequest)
-            model = catalog.loaded(asked.model) or await to_thread.run_sync(
-                catalog.load, asked.model
-            )
-            plan = _plan(model, asked)
-        else:
-            asked = await to_thread.run_sync(parse_body, body, content_type, SolveRequest)
-            model = await to_thread.run_sync(catalog.load, asked.model)
-            plan = await to_thread.run_sync(_plan, model, asked)
+            asked = parse_body(body, request, SolveRequest)
+            if (model := catalog.loaded(asked.model)) and not _has_long_range(asked):
+                plan = _plan(model, asked)
+        if model is None or plan is None:
 
-        if len(plan.solver_rows):
-            solution = await to_thread.run_sync(model.answer, plan, limiter=solver_threads)
-        elif _is_quick(plan.query):
+            def prepare() -> tuple[Model, Plan]:
+                asked = parse_body(body, request, SolveRequest)
+                model = catalog.load(asked.model)
+                return model, _plan(model, asked)
+
+            model, plan = await visit.run(load.surrogate, prepare)
+
+        query = plan.query
+        if query.size > _INLINE_VALUES:
+            visit.reserve(query.size * 4)
+        if not len(plan.solver_rows) and _is_quick(model, query):
             solution = model.answer(plan)
         else:
-            solution = await to_thread.run_sync(model.answer, plan, limiter=surrogate_threads)
-        return _respond(Answer(model.spec, plan.query, solution), media_type)
+            lane = load.solver if len(plan.solver_rows) else load.surrogate
+            solution = await visit.run(lane, partial(model.answer, plan, visit.check))
+        metrics.count_rows(len(query.mu), len(plan.solver_rows))
+        return _respond(Answer(model.spec, query, solution), media_type)
 
     return router
+
+
+def _has_long_range(asked: SolveRequest) -> bool:
+    """A short body can ask for a long axis, which takes time to build."""
+    return any(getattr(axis, "num", 0) > _INLINE_VALUES for axis in (asked.x, asked.y, asked.t))
 
 
 def _plan(model: Model, asked: SolveRequest) -> Plan:
@@ -96,9 +109,11 @@ def _plan(model: Model, asked: SolveRequest) -> Plan:
     return model.plan(model.check(**arguments))
 
 
-def _is_quick(query: Query) -> bool:
-    work = max(len(query.mu) * query.where.t.size, query.where.x.size)
-    return query.size <= _INLINE_VALUES and work <= _INLINE_TIMES
+def _is_quick(model: Model, query: Query) -> bool:
+    where = query.where
+    work = max(len(query.mu) * model.surrogate.load(where), max(where.shape))
+    is_stepped = model.surrogate.backend.step_size is not None
+    return work <= _INLINE_LOAD and query.size <= _INLINE_VALUES and not is_stepped
 
 
 def _respond(answer: Answer, media_type: str) -> Response:

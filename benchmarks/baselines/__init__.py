@@ -1,0 +1,1 @@
+"""The DLDMF paper's ablations and baselines, in compact form, on one CDR family."""

@@ -1,0 +1,113 @@
+"""The tables of a spec file, and their shapes."""
+
+import math
+import tomllib
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AllowInfNan,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Strict,
+    Tag,
+    ValidationError,
+    model_validator,
+)
+
+from ._errors import SpecError, first_problem
+from ._expression import parse
+from ._settings import NetworkSettings, Table, TrainingSettings
+
+MAX_SPEC_LENGTH = 65_536
+MAX_PARAMETERS = 16
+MAX_FIELDS = 8
+MODEL_NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
+
+
+def _constant(value: object) -> object:
+    return parse(value, ()) if isinstance(value, str) else value
+
+
+_Number = Annotated[float, Strict(), BeforeValidator(_constant)]
+_Limit = Annotated[float, Strict(), AllowInfNan()]
+_Formula = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+class Parameter(Table):
+    """`range` is what training covers; a request outside `valid` is refused."""
+
+    range: tuple[_Number, _Number]
+    scale: Literal["linear", "log"] = "linear"
+    valid: tuple[_Limit, _Limit] = (-math.inf, math.inf)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        low, high = self.range
+        if not low < high:
+            raise ValueError("range must be [low, high] with low < high")
+        if not (self.valid[0] <= low and high <= self.valid[1]):
+            raise ValueError("range must lie inside valid")
+        if self.scale == "log" and low <= 0:
+            raise ValueError("a log range must be positive")
+        return self
+
+
+class Domain(Table):
+    """The periodic intervals in space, and the times that training covers."""
+
+    x: tuple[_Number, _Number]
+    y: tuple[_Number, _Number] | None = None
+    t: tuple[_Number, _Number]
+
+    @property
+    def intervals(self) -> tuple[tuple[float, float], ...]:
+        return (self.x,) if self.y is None else (self.x, self.y)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if not all(left < right for left, right in self.intervals):
+            raise ValueError("x and y must be [left, right] with left < right")
+        if not 0 == self.t[0] < self.t[1]:
+            raise ValueError("t must be [0, horizon] with a positive horizon")
+        return self
+
+
+class DataFile(Table):
+    file: str
+
+
+_Initial = Annotated[
+    Annotated[_Formula, Tag("<formula>")] | Annotated[DataFile, Tag("<file>")],
+    Discriminator(lambda value: "<file>" if isinstance(value, dict) else "<formula>"),
+]
+
+
+class SpecFile(Table):
+    name: str = Field(pattern=f"^{MODEL_NAME}$")
+    description: str = ""
+    parameters: dict[str, Parameter] = Field(min_length=1, max_length=MAX_PARAMETERS)
+    domain: Domain
+    equation: dict[str, _Formula] = Field(min_length=1, max_length=MAX_FIELDS)
+    derived: dict[str, _Formula] = Field({}, max_length=MAX_FIELDS)
+    initial: dict[str, _Initial]
+    network: NetworkSettings = NetworkSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unsupported(cls, tables: dict[str, Any]) -> dict[str, Any]:
+        if "boundary" in tables:
+            raise ValueError("only periodic domains are supported: drop the [boundary] table")
+        return tables
+
+
+def read_tables(text: str) -> SpecFile:
+    if len(text) > MAX_SPEC_LENGTH:
+        raise SpecError(f"the spec has {len(text)} characters; the limit is {MAX_SPEC_LENGTH}")
+    try:
+        return SpecFile.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SpecError(f"not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise SpecError(first_problem(error, SpecFile.model_fields)) from None

@@ -1,0 +1,40 @@
+"""What a fine-tune's target means."""
+
+from collections.abc import Mapping, Sequence
+
+from ._card import Region
+from ._checkpoint import Checkpoint
+from ._errors import InvalidRequestError, quote
+from ._numbers import as_list, is_sequence
+from ._query import in_order, outside
+
+# Farther out, the parent knows nothing that is worth starting from.
+_MOST_RANGES_AWAY = 100
+_MOST_HORIZONS = 16
+
+
+def target_region(
+    parent: Checkpoint, mu: Mapping[str, float | Sequence[float]], t_max: float | None = None
+) -> Region:
+    """A point or a box of μ, from a value or [low, high] for each parameter."""
+    spec, sides = parent.spec, {}
+    given = in_order(tuple(spec.parameters), mu, "mu")
+    for (name, parameter), side in zip(spec.parameters.items(), given, strict=True):
+        ends = as_list(f"mu.{name}", side if is_sequence(side) else [side, side]).tolist()
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise InvalidRequestError(f"mu.{name} is {quote(side)}; give a value or [low, high]")
+        reach = _MOST_RANGES_AWAY * max(map(abs, parameter.range))
+        low, high = max(parameter.valid[0], -reach), min(parameter.valid[1], reach)
+        if parameter.scale == "log":
+            low = max(low, parameter.range[0] / _MOST_RANGES_AWAY)
+        for end in ends:
+            if not low <= end <= high:
+                raise outside(f"mu.{name}", end, low, high)
+        sides[name] = ends
+
+    if t_max is None:
+        t_max = parent.card.validation.region.t_max
+    least, most = spec.horizon * 1e-6, _MOST_HORIZONS * spec.horizon
+    if not least <= t_max <= most:
+        raise outside("t_max", t_max, least, most)
+    return Region(mu=sides, t_max=t_max)

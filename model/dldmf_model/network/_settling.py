@@ -1,0 +1,35 @@
+"""Latent dynamics for solutions that come to rest, made to extrapolate in time."""
+
+import torch
+from torch import Tensor, nn
+
+from ._parts import Blueprint, Dynamics, Encoded
+
+# With a parameter at its largest, every mode that it drives falls by e⁵ within the horizon.
+_LEAST_DECAY = 5.0
+
+
+class SettlingDynamics(Dynamics):
+    """dz/dt = −Λ z, where each mode's rate is a learned, positive mix of some of the parameters.
+
+    No mode is slow, so each has all but died out somewhere in training. A small parameter at a
+    late time then gives a state that a large one reached early, and the decoder has seen it.
+    Each subset of the parameters drives its own modes; z₀ is given by its logarithm.
+    """
+
+    drivers: Tensor
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        count, latent = len(blueprint.spec.parameters), blueprint.settings.latent
+        subsets = torch.arange(latent) % (2**count - 1) + 1
+        drivers = (subsets >> torch.arange(count)[:, None]) & 1
+        self.register_buffer("drivers", drivers.float(), persistent=False)
+        self.log_decay = nn.Parameter(1.5 * torch.randn(count, latent) - 0.5)
+        self._least = _LEAST_DECAY / (blueprint.scales.rate * blueprint.spec.horizon)
+
+    def forward(self, mu: Encoded, t: Tensor) -> tuple[Tensor, Tensor]:
+        pace = mu.pace[:, :-1].to(mu.code.dtype).abs()
+        growth = (pace @ (-self.drivers * (self._least + self.log_decay.exp())))[:, None]
+        z = (mu.start[:, None] + t.to(pace.dtype)[..., None] @ growth).exp()
+        return z, growth * z

@@ -1,0 +1,84 @@
+"""dldmf evaluate."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ._options import device_option, json_option, option, store_option
+
+if TYPE_CHECKING:
+    from dldmf_training import Score
+
+_COLUMNS = {
+    "relative_l2": ("relative L2", ".3%"),
+    "mean_absolute_error": ("mean absolute", ".1e"),
+    "max_error": ("maximum", ".1e"),
+    "explained_variance": ("explained variance", ".6g"),
+}
+
+
+@click.command()
+@click.argument("name", metavar="MODEL")
+@option("--samples", type=click.IntRange(1, 100_000), default=32, help="μ in and out of range.")
+@option("--seed", type=click.IntRange(min=0), help="[default: fresh μ every time]")
+@option("--field", help="By default the model's first.")
+@option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .png for the worst μ in range: its solution, error map and error over time.",
+)
+@store_option
+@device_option
+@json_option
+def evaluate(
+    name: str, output: Path | None, store: Path | None, device: Any, as_json: bool, **options: Any
+) -> None:
+    """Measure MODEL's surrogate against the solver, in and beyond its trained range and times."""
+    import orjson
+
+    import dldmf_model
+    from dldmf_client.progress import ProgressBar
+
+    if output and output.suffix.lower() != ".png":
+        raise click.BadParameter(f"{output} must end in .png", param_hint="-o")
+    model = dldmf_model.load(name, store=store, device=device)
+    import dldmf_training
+
+    with ProgressBar() as bar:
+        found = dldmf_training.evaluate(model, report=lambda f: bar.show("solving", f), **options)
+    region = model.card.validation.region
+    if as_json:
+        report = {
+            "model": model.reference,
+            "scores": found.scores,
+            "unconverged": found.unconverged,
+        }
+        click.echo(orjson.dumps(report))
+    else:
+        click.echo(
+            f"{model.reference}, trained for {region}. Mean (worst); Out-t is up to twice that."
+        )
+        header = ["", *(title for title, _ in _COLUMNS.values()), "hold last frame"]
+        rows = [header, *map(_cells, found.scores)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        if found.unconverged:
+            click.echo(f"{found.unconverged} μ are left out: the solver did not converge for them.")
+    if output and found.worst_case:
+        from .._plots import plot_errors
+
+        plot_errors(found.worst_case, model.reference, region.t_max, output)
+
+
+def _cells(score: "Score") -> list[str]:
+    cells = [
+        f"{score.mean[n]:{style}} ({score.worst[n]:{style}})" for n, (_, style) in _COLUMNS.items()
+    ]
+    return [
+        f"{score.parameters}, {score.times}",
+        *cells,
+        "" if score.hold is None else f"{score.hold:.3%}",
+    ]

@@ -1,0 +1,75 @@
+"""One attempt at one job, in a process of its own: `python -m ... STORE DEVICE JOB`.
+
+A crash or a leak here cannot hurt the worker, and cancelling is a kill.
+"""
+
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from dldmf_model import DldmfError, Store
+from dldmf_model.core import target_region
+
+from ._records import Jobs
+
+_NICENESS = 10  # Solves on the same machine come first.
+_SECONDS_BETWEEN_REPORTS = 0.5
+# Where each stage starts and ends on the job's own scale.
+_STAGES = {"solving": (0.1, 0.3), "tuning": (0.3, 0.7), "validating": (0.7, 1.0)}
+
+
+def _leave_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # The worker holds this pipe open, and never writes to it.
+    os._exit(1)
+
+
+def _keep_beating(jobs: Jobs, job_id: str) -> None:
+    while True:
+        jobs.beat(job_id)
+        time.sleep(1)
+
+
+def attempt(jobs: Jobs, job_id: str, device: Any) -> None:
+    import dldmf_training
+
+    reported = 0.0
+
+    def report(now: dldmf_training.Progress) -> None:
+        nonlocal reported
+        if not now.fraction or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+            start, end = _STAGES[now.stage]
+            with suppress(OSError):  # Progress is not worth failing for.
+                jobs.report(job_id, now.stage, start + (end - start) * now.fraction)
+            reported = time.monotonic()
+
+    request = jobs.get(job_id).request
+    try:
+        parent = jobs.store.read(request.model)
+        checkpoint = dldmf_training.finetune(
+            parent,
+            target_region(parent, request.mu, request.t_max),
+            method=request.method,
+            outer_layers=request.outer_layers,
+            device=device,
+            report=report,
+        )
+        jobs.succeed(job_id, checkpoint)
+    except DldmfError as error:
+        jobs.fail(job_id, str(error))
+    except TimeoutError:
+        raise  # A frozen process holds a lock; a later attempt will get through.
+    except OSError as error:
+        jobs.fail(job_id, f"the result could not be stored: {error.strerror}")
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
+    root, device, job_id = sys.argv[1:]
+    jobs = Jobs(Store(root))
+    threading.Thread(target=_keep_beating, args=(jobs, job_id), daemon=True).start()
+    attempt(jobs, job_id, device)

@@ -1,0 +1,134 @@
+"""Judging a model on fresh μ, inside and beyond what it was trained for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dldmf_model import Model
+from dldmf_model.core import Blocks, Doubles, Region, Solver, make_basis
+
+_FRAMES = {1: 100, 2: 21}
+_SIDE = {1: 256, 2: 64}
+_ACCURACY = 5e-5
+_CONVERGED = 1e-3
+_OUT_OF_RANGE = 0.25
+
+
+def metrics(u: Doubles, truth: Doubles) -> dict[str, float]:
+    """The four metrics of the DLDMF paper, for one μ. Its "absolute L2" is the second."""
+    miss = u - truth
+    with np.errstate(all="ignore"):
+        return {
+            "relative_l2": float(np.linalg.norm(miss) / np.linalg.norm(truth)),
+            "mean_absolute_error": float(np.abs(miss).mean()),
+            "max_error": float(np.abs(miss).max()),
+            "explained_variance": float(1 - miss.var() / truth.var()),
+        }
+
+
+@dataclass(frozen=True)
+class Case:
+    """One μ's answer and its truth, as [t, x] or [t, x, y]."""
+
+    mu: Mapping[str, float]
+    t: Doubles
+    space: list[Doubles]
+    u: Doubles
+    truth: Doubles
+
+
+@dataclass(frozen=True)
+class Score:
+    """Each metric's mean and worst over some μ. `hold` is for keeping the last trained frame."""
+
+    parameters: str
+    times: str
+    samples: int
+    mean: dict[str, float]
+    worst: dict[str, float]
+    hold: float | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: list[Score]
+    unconverged: int
+    worst_case: Case | None
+    """Of the μ in range, the one with the largest error at the trained times."""
+
+
+def evaluate(
+    model: Model,
+    *,
+    samples: int = 32,
+    seed: int | None = None,
+    field: str | None = None,
+    report: Callable[[float], None] = lambda _: None,
+) -> Evaluation:
+    """Compare the surrogate alone with the solver, up to twice the trained horizon.
+
+    Out-μ has at least one parameter above its range, by up to a quarter of the range's top.
+    """
+    spec, region, rng = model.spec, model.card.validation.region, np.random.default_rng(seed)
+    frames, basis = _FRAMES[len(spec.axes)], make_basis(spec.domain.intervals, 2)
+    t = np.linspace(0, 2 * region.t_max, 2 * frames - 1)
+    space = basis.axes(t, _SIDE[len(spec.axes)])
+    request: dict[str, Any] = dict(zip(spec.axes, space, strict=True), t=t)
+    groups = {"in range": _inside(region, samples, rng), "Out-μ": _outside(model, samples, rng)}
+    windows = {"In-t": slice(frames), "Out-t": slice(frames, None)}
+    solver = Solver(spec, model.card.scales.magnitude)
+
+    scores, unconverged, worst_case, largest = [], 0, None, -1.0
+    for done, (group, rows) in enumerate(groups.items()):
+        found: dict[str, list[dict[str, float]]] = {name: [] for name in (*windows, "hold")}
+        for index, mu in enumerate(rows):
+            report((done + (index + 1) / len(rows)) / len(groups))
+            query = model.check(mu, **request, field=field, fallback="none")
+            exact, error = solver.solve(mu[None], Blocks.grid(t, *space), [query.field], _ACCURACY)
+            if not error.max() <= _CONVERGED:
+                unconverged += 1
+                continue
+            u, truth = model.answer(model.plan(query)).u.astype(float), exact[0, 0, 0]
+            for name, window in windows.items():
+                found[name].append(metrics(u[window], truth[window]))
+            found["hold"].append(metrics(u[frames - 1 : frames], truth[frames:]))
+            if not done and (size := found["In-t"][-1]["relative_l2"]) > largest:
+                named = dict(zip(spec.parameters, mu.tolist(), strict=True))
+                worst_case, largest = Case(named, t, space, u, truth), size
+        if found["hold"]:
+            hold = float(np.mean([row["relative_l2"] for row in found["hold"]]))
+            scores += [
+                score(group, "In-t", found["In-t"]),
+                score(group, "Out-t", found["Out-t"], hold),
+            ]
+    return Evaluation(scores, unconverged, worst_case)
+
+
+def score(
+    parameters: str, times: str, rows: list[dict[str, float]], hold: float | None = None
+) -> Score:
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    worst = {
+        n: float(v.min() if n == "explained_variance" else v.max()) for n, v in columns.items()
+    }
+    mean = {name: float(values.mean()) for name, values in columns.items()}
+    return Score(parameters, times, len(rows), mean, worst, hold)
+
+
+def _inside(region: Region, count: int, rng: np.random.Generator) -> Doubles:
+    low, high = np.array(list(region.mu.values())).T
+    return rng.uniform(low, high, (1 if region.is_point else count, len(low)))
+
+
+def _outside(model: Model, count: int, rng: np.random.Generator) -> Doubles:
+    region = model.card.validation.region
+    low, high = np.array(list(region.mu.values())).T
+    valid = [parameter.valid[1] for parameter in model.spec.parameters.values()]
+    top = np.minimum(high + _OUT_OF_RANGE * np.maximum(abs(low), abs(high)), valid)
+    if not (roomy := np.flatnonzero(top > high)).size:
+        return np.empty((0, len(low)))
+    mu, column = rng.uniform(low, top, (count, len(low))), rng.choice(roomy, count)
+    mu[np.arange(count), column] = rng.uniform(high[column], top[column])
+    return mu

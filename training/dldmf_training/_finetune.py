@@ -1,0 +1,83 @@
+"""From a checkpoint and a target to a new version that is more accurate there."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from dldmf_model import Checkpoint
+from dldmf_model.core import (
+    Device,
+    FineTuneRecord,
+    OnnxBackend,
+    Region,
+    Surrogate,
+    choose_device,
+)
+from dldmf_model.network import Network, load_network
+
+from ._descent import Descent
+from ._errors import TrainingError
+from ._package import package
+from ._reference import Reference
+from ._run import Report, stage, training_mode
+from ._singular_values import tune_singular_values
+
+# With steps given, the minutes are only a ceiling.
+_FOR_A_POINT = {"steps": 1000, "batch": 1, "times": 64, "learning_rate": 3e-3, "minutes": 3}
+_FOR_A_BOX = {"steps": 3000, "batch": 64, "times": 4, "learning_rate": 3e-3, "minutes": 6}
+
+
+def finetune(
+    parent: Checkpoint,
+    region: Region,
+    *,
+    method: Literal["svd", "full"] = "svd",
+    outer_layers: bool = False,
+    device: Device = "auto",
+    report: Report = lambda _: None,
+) -> Checkpoint:
+    """Tune from physics alone, and return the new version. It is not yet in any store.
+
+    "svd" trains only the singular values of the decoder's inner layers, and with `outer_layers`
+    of its first and last too. "full" trains every weight.
+    """
+    with training_mode(seed=0):
+        network = load_network(parent).to(choose_device(device))
+        reference = Reference(network.blueprint, region, stage(report, "solving"))
+        before = reference.compare(
+            Surrogate(parent.spec, network.basis, OnnxBackend(parent.files, 1))
+        )
+        tuning = stage(report, "tuning")
+        if method == "svd":
+            steps = tune_singular_values(network, region, outer_layers=outer_layers, report=tuning)
+        else:
+            steps = _tune_all(network, region, tuning)
+        stage(report, "validating")
+        files, validation = package(network, reference)
+
+    error_before = float(before.overall[reference.judged].mean())
+    if validation.mean_error >= error_before:
+        advice = "Try the method 'full'" if method == "svd" else "It may be as good as it can get"
+        raise TrainingError(
+            f"the result is no better: its error in {region} is {validation.mean_error:.3%}, "
+            f"against {error_before:.3%} for {parent.card.reference}. Nothing was published. "
+            + advice
+        )
+    record = FineTuneRecord(
+        parent=parent.card.reference,
+        method=method,
+        outer_layers=outer_layers,
+        steps=steps,
+        error_before=error_before,
+        error_after=validation.mean_error,
+    )
+    description = parent.card.model_copy(update={"finetune": record, "validation": validation})
+    return Checkpoint.create(description, files)
+
+
+def _tune_all(network: Network, region: Region, report: Callable[[float], None]) -> int:
+    changes = _FOR_A_POINT if region.is_point else _FOR_A_BOX
+    descent = Descent(network, region, network.blueprint.spec.training.model_copy(update=changes))
+    while descent.progress < 1:
+        descent.step()
+        report(descent.progress)
+    return descent.steps
