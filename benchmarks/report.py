@@ -40,20 +40,27 @@ def percent(share: float) -> str:
 
 
 def publish(
-    page: str, name: str, header: Sequence[str], rows: Iterable[Sequence[object]], note: str = ""
+    page: str,
+    name: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    note: str = "",
+    *,
+    merge: bool = False,
 ) -> None:
-    """Print a table, and put it between `<!-- name -->` and `<!-- end -->` in a page of docs/."""
-    lines = [header, ["---"] * len(header), *rows]
-    table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
-    table += f"\n\n{note}" if note else ""
-    print(f"{table}\n", flush=True)
+    """Print a table, and put it between `<!-- name -->` and `<!-- end -->` in a page of docs/.
+
+    With `merge`, the rows already there stay, but for those with the same first cell.
+    """
+    lines = [
+        "| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows)
+    ]
+    print(*lines, note, sep="\n", flush=True)
     path = DOCS / page
-    text, found = re.subn(
-        rf"(<!-- {name} -->\n).*?(<!-- end -->)",
-        lambda match: f"{match[1]}{table}\n{match[2]}",
-        path.read_text(encoding="utf-8"),
-        flags=re.DOTALL,
-    )
-    if not found:
+    text = path.read_text(encoding="utf-8")
+    if not (place := re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)):
         raise LookupError(f"{path} has no place for the table {name!r}")
-    path.write_text(text, encoding="utf-8")
+    kept = place[1].splitlines() if merge else []
+    table = "\n".join({line.split(" | ")[0]: line for line in (*kept, *lines)}.values())
+    table += f"\n\n{note}\n" if note else "\n"
+    path.write_text(text[: place.start(1)] + table + text[place.end(1) :], encoding="utf-8")

@@ -13,7 +13,8 @@ from dldmf_client import AsyncClient, Client, JobError, NotFoundError
 from dldmf_client.schemas import FineTuneRequest
 from dldmf_model import Store
 from dldmf_model.core import FineTuneRecord
-from dldmf_service.jobs import Jobs, submit_finetune
+from dldmf_service.jobs import Jobs, result_of
+from dldmf_service.jobs import submit as submit_job
 from tests.support import Server, dldmf, error_by_time, free_port, variant, wait_until
 
 TARGET = {"beta": 3, "nu": 1, "rho": 55}
@@ -119,7 +120,7 @@ def test_without_redis_solves_and_job_routes_work_until_the_queue_is_full(idle):
 
 def running_job(store):
     jobs = Jobs(store)
-    job = submit_finetune(jobs, FineTuneRequest(**REQUEST), None, 100)
+    job = submit_job(jobs, FineTuneRequest(**REQUEST), None, 100)
     assert jobs.claim(job.id, lease=60)
     return jobs, job.id
 
@@ -127,7 +128,8 @@ def running_job(store):
 def result(store, label):
     record = {"parent": "cdr@0", "method": "svd", "outer_layers": False, "steps": 1}
     tuned = FineTuneRecord(**record, error_before=1, error_after=0.1)
-    return variant(store.read("cdr"), description=label, finetune=tuned)
+    checkpoint = variant(store.read("cdr"), description=label, finetune=tuned)
+    return checkpoint, result_of(checkpoint.card)
 
 
 def tuned_versions(store):
@@ -138,9 +140,9 @@ def tuned_versions(store):
 def test_of_a_cancel_and_two_completions_exactly_one_wins(store, head_start):
     (jobs, job_id), first, second = running_job(store), result(store, "a"), result(store, "b")
     racers = [
-        lambda: jobs.succeed(job_id, first),
+        lambda: jobs.succeed(job_id, *first),
         lambda: jobs.cancel(job_id),
-        lambda: jobs.succeed(job_id, second),
+        lambda: jobs.succeed(job_id, *second),
     ] * 3
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda racer: racer(), racers[head_start : head_start + 3]))
@@ -160,8 +162,8 @@ def test_a_crash_at_any_write_of_the_commit_publishes_one_version(store, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
         with pytest.raises(SystemExit):
-            jobs.succeed(job_id, result(store, "first attempt"))
-    jobs.succeed(job_id, result(store, "second attempt"))
+            jobs.succeed(job_id, *result(store, "first attempt"))
+    jobs.succeed(job_id, *result(store, "second attempt"))
     assert tuned_versions(store) == [jobs.get(job_id).result.model]
     assert not jobs.unfinished()
 

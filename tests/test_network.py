@@ -11,8 +11,7 @@ import dldmf_model
 from dldmf_model import Model
 from dldmf_model.core import Blocks, OnnxBackend, Region, Surrogate, initial_spectrum
 from dldmf_model.network import Network, TorchBackend, export_graphs, load_network
-from dldmf_training import finetune, train
-from dldmf_training._scales import measure_scales
+from dldmf_training import finetune, survey, train
 from tests.support import error_by_time, spec_of
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -155,7 +154,7 @@ def test_the_back_ends_agree_on_a_bundled_model(store, name, device):
 def test_the_back_ends_agree_on_a_plane(equation, initial, network):
     spec = spec_of(equation, initial, y='[0, "2 * pi"]', more=network)
     torch.manual_seed(0)
-    untrained = Network(spec, spec.network, measure_scales(spec))
+    untrained = Network(spec, spec.network, survey(spec).scales)
     assert_back_ends_agree(untrained, export_graphs(untrained), "cpu")
 
 

@@ -95,7 +95,7 @@ def test_navier_stokes_agrees_with_exponax(store):
 
 
 def test_steps_are_fourth_order_with_convection_and_reaction():
-    basis, mu = make_basis(((0, 2 * np.pi),), 32), np.array([[19.0, 0.0, 3.0]])
+    basis, mu = make_basis(SMOOTH_CDR, 32), np.array([[19.0, 0.0, 3.0]])
     system, start = System(SMOOTH_CDR, basis, mu), initial_spectrum(SMOOTH_CDR, basis, mu)[:, None]
     u0 = basis.to_grid(start)
     exact = u0 / (u0 + (1 - u0) * np.exp(-3))

@@ -26,7 +26,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(store, monkeypatch):
     unbroken = train(heat_spec(), store, steps=40, seed=5, device="cpu")
 
     def interrupt(progress):
-        if progress.fraction > 0.4:
+        if progress.stage == "training" and progress.fraction > 0.4:
             raise KeyboardInterrupt
 
     monkeypatch.setattr("dldmf_training._train._SNAPSHOT_SECONDS", 0)
@@ -34,7 +34,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(store, monkeypatch):
         train(heat_spec(), store, steps=40, seed=5, report=interrupt, device="cpu")
     seen = []
     resumed = train(heat_spec(), store, resume=True, report=seen.append, device="cpu")
-    assert seen[0].fraction > 0.4
+    assert min(now.fraction for now in seen if now.stage == "training" and now.fraction) > 0.4
     assert resumed.files["weights.safetensors"] == unbroken.files["weights.safetensors"]
     with pytest.raises(TrainingError, match="no interrupted run"):
         train(heat_spec(), store, resume=True)

@@ -11,7 +11,6 @@ from dldmf_model.core import Blocks, NetworkSettings, Surrogate
 from dldmf_model.network import Network, TorchBackend
 from dldmf_model.network._parts import Dynamics, Encoded
 from dldmf_training._residual import weighted_residual
-from dldmf_training._scales import measure_scales
 
 from .. import cdr
 from . import family
@@ -38,7 +37,7 @@ class _TimeAsCoordinate(Dynamics):
 def _loss(network: Network, mu: np.ndarray, count: int = 8) -> Tensor:
     t = family.times(len(mu), count).double().numpy()
     residual = weighted_residual(network, mu, t, SPEC.horizon, SPEC.training.late_weight)
-    return residual.square().sum(dim=(2, 3, 4)).mean()
+    return residual.square().sum(dim=1).mean()
 
 
 def _predictor(network: Network) -> Callable[[np.ndarray], np.ndarray]:
@@ -51,8 +50,8 @@ def _train(network: Network, seconds: float) -> Trained:
     return Trained(_predictor(network))
 
 
-def _network(settings: NetworkSettings = NetworkSettings()) -> Network:  # noqa: B008
-    return Network(SPEC, settings, measure_scales(SPEC))
+def _network(settings: NetworkSettings = NetworkSettings(modes=32)) -> Network:  # noqa: B008
+    return Network(SPEC, settings, family.SCALES)
 
 
 def default(seconds: float) -> Trained:

@@ -13,11 +13,13 @@ from torch import Tensor, nn
 import dldmf_model
 from dldmf_model import Spec
 from dldmf_model.core import System, initial_spectrum, make_basis
+from dldmf_training import survey
 
 from .. import cdr
 
 SPEC = Spec.read(Path(dldmf_model.__file__).parent / "specs/cdr-paper.toml")
-BASIS = make_basis(SPEC.domain.intervals, 16)
+SCALES = survey(SPEC).scales
+BASIS = make_basis(SPEC, 16)
 GRID = BASIS.axes(torch.zeros(1))[0]
 START = torch.asarray(BASIS.to_grid(initial_spectrum(SPEC, BASIS, np.ones((1, 3))))).float()[0, 0]
 X = torch.asarray(cdr.X).float()

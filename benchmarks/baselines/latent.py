@@ -10,7 +10,6 @@ from dldmf_model.core import NetworkSettings
 from dldmf_model.network import Blueprint
 from dldmf_model.network._neural import NeuralDynamics
 from dldmf_model.network._parts import Encoded
-from dldmf_training._scales import measure_scales
 
 from .. import cdr
 from . import family
@@ -40,7 +39,7 @@ class _LatentModel(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         settings = NetworkSettings(latent=_LATENT, code=3)
-        self.dynamics = NeuralDynamics(Blueprint(SPEC, settings, measure_scales(SPEC)))
+        self.dynamics = NeuralDynamics(Blueprint(SPEC, settings, family.SCALES))
         self.decoder = mlp(_LATENT + 8, 1)
         self.start = nn.Parameter(torch.zeros(1, _LATENT))  # Every μ has the same initial field.
 

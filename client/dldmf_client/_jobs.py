@@ -33,12 +33,21 @@ def finetune(
     """
     sides = {name: s.tolist() if isinstance(s, np.ndarray) else s for name, s in mu.items()}
     request = {"model": model, "mu": sides, "t_max": t_max, "method": method}
-    headers = {
-        "content-type": wire.MEDIA_TYPE,
-        "idempotency-key": idempotency_key or uuid.uuid4().hex,
-    }
-    call = Call("POST", "/v1/finetune", encode(request | {"outer_layers": outer_layers}), headers)
-    return exchange(policy, call, Job.model_validate_json)
+    return _submit(
+        policy, "/v1/finetune", request | {"outer_layers": outer_layers}, idempotency_key
+    )
+
+
+def train(
+    policy: Policy, spec: str, *, minutes: float | None = None, idempotency_key: str | None = None
+) -> Operation[Job]:
+    """Submit a job that trains a model from a spec file's text."""
+    return _submit(policy, "/v1/train", {"spec": spec, "minutes": minutes}, idempotency_key)
+
+
+def _submit(policy: Policy, path: str, request: object, key: str | None) -> Operation[Job]:
+    headers = {"content-type": wire.MEDIA_TYPE, "idempotency-key": key or uuid.uuid4().hex}
+    return exchange(policy, Call("POST", path, encode(request), headers), Job.model_validate_json)
 
 
 def _path(job: Job | str) -> str:
@@ -69,7 +78,7 @@ def wait(
         while True:
             now = yield from exchange(policy, call, Job.model_validate_json)
             if progress:
-                bar.show("queued" if now.status == "queued" else "fine-tuning", now.progress)
+                bar.show("queued" if now.status == "queued" else "running", now.progress)
             if now.status == "succeeded":
                 return now
             if now.has_ended:

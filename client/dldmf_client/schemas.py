@@ -149,10 +149,16 @@ class FineTuneRequest(Request):
     outer_layers: bool = Field(False, description="With svd, the first and last layers' too")
 
 
+class TrainRequest(Request):
+    spec: str = Field(description="A spec file's text. It cannot name a data file")
+    minutes: float | None = Field(None, description="The time budget; by default the spec's")
+
+
 class JobResult(BaseModel):
     model: str = Field(description="The new NAME@VERSION")
-    error_before: float = Field(description="Mean relative L2 on the target, against the solver")
-    error_after: float
+    error_before: float | None = Field(description="The parent's, for a fine-tune")
+    error_after: float = Field(description="Mean relative L2 on the target, against the solver")
+    advice: str | None = Field(None, description="What to change, if it is not accurate enough")
 
 
 class Job(BaseModel):
@@ -163,7 +169,7 @@ class Job(BaseModel):
     result: JobResult | None = None
     error: str | None = None
     attempts: int = 0
-    request: FineTuneRequest
+    request: FineTuneRequest | TrainRequest
     created: datetime
 
     @property

@@ -1,6 +1,6 @@
 """The spatial basis: the only place that knows how a field depends on x and y.
 
-A *spectrum* holds complex Fourier modes on its last axis, and a field's values on the basis's
+A *spectrum* holds modes on its last axis, and a field's values on the basis's
 *grid* lie flat on the last axis too. Networks work on real *coefficients*, whose basis functions
 are products of one *feature* of each coordinate. Methods take numpy arrays or torch tensors.
 """
@@ -9,11 +9,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
+import numpy as np
 from array_api_compat import array_namespace, device
 
-from ._arrays import Array
+from ._arrays import Array, Doubles
 
 Order: TypeAlias = tuple[int, ...]
 """How often a derivative is taken along each axis."""
@@ -25,7 +26,9 @@ def _range(count: int, like: Array) -> Array:
 
 @dataclass(frozen=True)
 class Basis(ABC):
-    """Fourier modes with |k| < `modes` along each of the periodic `intervals`."""
+    """So many `modes` along each of the `intervals`. What is not abstract is Fourier's."""
+
+    is_periodic: ClassVar[bool] = True
 
     intervals: tuple[tuple[float, float], ...]
     modes: int
@@ -35,9 +38,13 @@ class Basis(ABC):
         return tuple(right - left for left, right in self.intervals)
 
     @property
+    def feature_count(self) -> int:
+        return 2 * self.modes
+
+    @property
     def size(self) -> int:
         """The number of real coefficients."""
-        return (2 * self.modes) ** len(self.intervals)
+        return self.feature_count ** len(self.intervals)
 
     @property
     def side(self) -> int:
@@ -54,6 +61,21 @@ class Basis(ABC):
             left + _range(side, like) * ((right - left) / side) for left, right in self.intervals
         ]
 
+    def even_axes(self, side: int) -> list[Doubles]:
+        """Evenly spaced points, over which a mean stands for the domain's."""
+        return self.axes(np.zeros(1), side)
+
+    def falloff(self) -> Doubles:
+        """Each coefficient's typical size: spectra fall off with the mode number."""
+        index = np.arange(self.feature_count) % self.modes
+        waves = np.linalg.norm(np.meshgrid(*[index] * len(self.intervals)), axis=0)
+        return 1 / (1 + waves.ravel()) ** len(self.intervals)
+
+    def low_features(self, count: int) -> list[int]:
+        """The smoothest features that are not constant."""
+        low = range(1, min(self.modes, count + 1))
+        return [*low, *(self.modes + k for k in low)]
+
     def grid(self, like: Array, side: int | None = None) -> dict[str, Array]:
         """Each coordinate at every point of the grid."""
         xp = array_namespace(like)
@@ -66,6 +88,10 @@ class Basis(ABC):
         for index, length, count in zip(self.indices(like), self.lengths, order, strict=True):
             factor = factor * (index * (2 * math.pi / length)) ** count
         return 1j * factor if sum(order) % 2 else factor
+
+    def apply(self, factor: Array, spectrum: Array) -> Array:
+        """Apply what `derivative` gave."""
+        return factor * spectrum
 
     def inverse_laplacian(self, like: Array) -> Array:
         """What Δ⁻¹ multiplies a spectrum by. It drops the mean."""
@@ -128,7 +154,7 @@ class Basis(ABC):
         """u [mu, block, time, *point] from [mu, block, time, coefficient] and blocks' features."""
 
 
-def _fit(values: Array, size: int) -> Array:
+def fit_last_axis(values: Array, size: int) -> Array:
     xp = array_namespace(values)
     shape = (*values.shape[:-1], max(0, size - values.shape[-1]))
     padding = xp.zeros(shape, dtype=values.dtype, device=device(values))
@@ -164,7 +190,7 @@ class Line(Basis):
         return _join(coefficients)
 
     def resize(self, spectrum: Array, modes: tuple[int, ...]) -> Array:
-        return _fit(spectrum, self.modes)
+        return fit_last_axis(spectrum, self.modes)
 
     def evaluate(self, coefficients: Array, features: Sequence[Array]) -> Array:
         return coefficients @ features[0]
@@ -226,7 +252,7 @@ class Plane(Basis):
         )
 
     def resize(self, spectrum: Array, modes: tuple[int, ...]) -> Array:
-        rows = _fit(self._rows(spectrum, modes[1]), self.modes)
+        rows = fit_last_axis(self._rows(spectrum, modes[1]), self.modes)
         return self._flat(self._with_rows(rows, min(modes[0], self.modes), 2 * self.modes - 1))
 
     def evaluate(self, coefficients: Array, features: Sequence[Array]) -> Array:
@@ -235,7 +261,3 @@ class Plane(Basis):
         # All times share one product along y.
         partial = xp.reshape(coefficients, (*leading[:2], -1, count)) @ along_y
         return along_x.mT[:, None] @ xp.reshape(partial, (*leading, count, -1))
-
-
-def make_basis(intervals: tuple[tuple[float, float], ...], modes: int) -> Basis:
-    return (Line if len(intervals) == 1 else Plane)(intervals, modes)

@@ -18,7 +18,9 @@ _VALUES_AT_ONCE = 2**14
 
 def transport_speed(spec: Spec, mu: Doubles) -> float | None:
     """For one μ, the speed at which the field moves, if nothing else couples its points."""
-    if len(spec.axes) > 1 or len(spec.outputs) > 1 or isinstance(spec.initial[0], np.ndarray):
+    if spec.axes != ("x",) or not spec.is_periodic:
+        return None
+    if len(spec.outputs) > 1 or isinstance(spec.initial[0], np.ndarray):
         return None
     (equation,), parameters = spec.equations, dict(zip(spec.parameters, mu, strict=True))
     factors = {order: evaluate(factor, parameters) for (order,), factor in equation.linear.items()}

@@ -20,6 +20,14 @@ def derivative_names(field: str, axes: tuple[str, ...]) -> dict[str, Order]:
     }
 
 
+def derivatives_of(fields: Collection[str], axes: tuple[str, ...]) -> dict[str, tuple[str, Order]]:
+    return {
+        name: (field, order)
+        for field in fields
+        for name, order in derivative_names(field, axes).items()
+    }
+
+
 @dataclass(frozen=True)
 class Equation:
     """u_t = Σ linear[n] · ∂ⁿu/∂xⁿ + rest, where `linear` depends on the parameters alone."""

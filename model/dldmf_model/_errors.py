@@ -5,6 +5,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 _LISTED = 8
 
@@ -81,9 +82,14 @@ def unknown(kind: str, name: object, known: Collection[str]) -> str:
     return f"unknown {kind} {quote(name)}{hint}; expected one of: {listing(known)}"
 
 
+def telling_error(error: ValidationError) -> ErrorDetails:
+    """A misspelt key comes first: it explains the missing one."""
+    return min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+
+
 def first_problem(error: ValidationError, keys: Collection[str] = ()) -> str:
-    """One line for a schema failure. A misspelt key comes first: it explains the missing one."""
-    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    """One line for a schema failure."""
+    problem = telling_error(error)
     # The members of a union are tagged <like this>, and are no part of what the caller wrote.
     place = ".".join(str(part)[:40] for part in problem["loc"] if not str(part).startswith("<"))
     if problem["type"] == "extra_forbidden":

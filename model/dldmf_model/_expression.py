@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -24,10 +25,17 @@ _OPERATORS: dict[str, Callable[..., Array]] = {
     "/": operator.truediv,
     "^": operator.pow,
 }
+_BINDING = {"+": 1, "-": 1, "*": 3, "/": 3, "^": 5}
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
-_UNARY = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "exp", "log", "sqrt", "abs", "sign")
+_UNARY = "sin cos tan asin acos atan sinh cosh tanh exp log log10 sqrt abs sign".split()  # noqa: SIM905
 # Each function's array API name and number of arguments.
-FUNCTIONS = {name: (name, 1) for name in _UNARY} | {"min": ("minimum", 2), "max": ("maximum", 2)}
+_PRIMITIVES = {name: (name, 1) for name in _UNARY} | {"min": ("minimum", 2), "max": ("maximum", 2)}
+_COMPOSED: dict[str, Callable[["Expression"], "Expression"]] = {
+    "ln": lambda value: call("log", value),
+    "sech": lambda value: call("/", 1.0, call("cosh", value)),
+    "step": lambda value: call("/", call("+", 1.0, call("sign", value)), 2.0),
+}
+FUNCTIONS = {name: count for name, (_, count) in _PRIMITIVES.items()} | dict.fromkeys(_COMPOSED, 1)
 
 INVERSE_LAPLACIAN = "inverse_laplacian"
 """A function only where it is among the known names. Its value there is the function itself."""
@@ -48,8 +56,8 @@ Expression: TypeAlias = float | str | Call
 """A number, a name, or a call."""
 
 
-def parse(text: str, known: Collection[str]) -> Expression:
-    """Parse `text`, in which `pi` and the `known` names may appear and `^` is a power."""
+def parse(text: str, known: Collection[str], constants: Mapping[str, float] = {}) -> Expression:
+    """Parse `text`, which may use `known` names, `constants` and `pi`. `^` is a power."""
     if len(text) > MAX_LENGTH:
         raise SpecError(f"the expression has {len(text)} characters; the limit is {MAX_LENGTH}")
     if foreign := _FOREIGN_CHARACTER.search(text):
@@ -62,7 +70,7 @@ def parse(text: str, known: Collection[str]) -> Expression:
         raise SpecError(
             f"cannot read {quote(text)}: check its brackets, and write every product with *"
         ) from None
-    return _convert(tree.body, known, depth=0)
+    return substitute(_convert(tree.body, [*known, *constants], depth=0), constants)
 
 
 def _convert(node: ast.expr, known: Collection[str], depth: int) -> Expression:
@@ -93,18 +101,45 @@ def _convert(node: ast.expr, known: Collection[str], depth: int) -> Expression:
             function = name[1:]
             if function not in FUNCTIONS:
                 raise SpecError(unknown("function", function, FUNCTIONS))
-            if len(arguments) != (count := FUNCTIONS[function][1]):
+            if len(arguments) != (count := FUNCTIONS[function]):
                 raise SpecError(f"{function} takes {count} argument(s), got {len(arguments)}")
-            return call(function, *map(inner, arguments))
+            converted = map(inner, arguments)
+            return _COMPOSED.get(function, partial(call, function))(*converted)
     raise SpecError("only numbers, names, + - * / ^ and function calls are allowed")
 
 
 def call(function: str, *arguments: Expression) -> Expression:
     """Build a call, or its value when every argument is a number."""
-    if not all(isinstance(argument, float) for argument in arguments):
+    if function == INVERSE_LAPLACIAN or not all(isinstance(a, float) for a in arguments):
         return Call(function, arguments)
     with np.errstate(all="ignore"):
         return _finite(float(_apply(function, [np.asarray(value) for value in arguments])))
+
+
+def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
+    if isinstance(expression, Call):
+        return call(
+            expression.function, *(substitute(a, replacements) for a in expression.arguments)
+        )
+    return replacements.get(expression, expression) if isinstance(expression, str) else expression
+
+
+def show(expression: Expression, within: int = 0) -> str:
+    """As text that parses back to the same, with brackets only where `within` binds tighter."""
+    if not isinstance(expression, Call):
+        is_bare = isinstance(expression, str) or expression >= 0 or within < _BINDING["^"]
+        text = expression if isinstance(expression, str) else f"{expression:.12g}"
+        return text if is_bare else f"({text})"
+    function, arguments = expression.function, expression.arguments
+    if function not in _BINDING:
+        return f"{function}({', '.join(map(show, arguments))})"
+    binding = _BINDING[function]
+    left = show(arguments[0], binding + (function == "^"))
+    right = show(arguments[1], binding + (function != "^"))
+    text = f"{left}^{right}" if function == "^" else f"{left} {function} {right}"
+    if function == "*" and arguments[0] == -1.0:
+        text = f"-{right}"
+    return f"({text})" if binding < within else text
 
 
 def _finite(number: float) -> float:
@@ -135,4 +170,4 @@ def _apply(function: str, arguments: list[Array]) -> Array:
     like = next(argument for argument in arguments if type(argument) is not float)
     xp = array_namespace(like)
     arrays = [xp.full_like(like, a) if type(a) is float else a for a in arguments]
-    return getattr(xp, FUNCTIONS[function][0])(*arrays)
+    return getattr(xp, _PRIMITIVES[function][0])(*arrays)

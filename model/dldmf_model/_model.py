@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import Doubles, Singles
 from ._backend import Backend, OnnxBackend
-from ._basis import make_basis
 from ._checkpoint import ERROR_MODEL, Checkpoint
 from ._device import Device, choose_device
+from ._discretise import make_basis
 from ._error_model import ErrorModel
 from ._errors import (
     InvalidRequestError,
@@ -39,7 +39,10 @@ _MOST_STEPPED_HORIZONS = 16
 
 @dataclass(slots=True)
 class Solution:
-    """`u` has the axes `dims`. `source` and `error_estimate` have one entry for each μ."""
+    """`u` has the axes `dims`. `source` and `error_estimate` have one entry for each μ.
+
+    `u` is float32, or float64 for a field that varies little around a large value.
+    """
 
     model: str
     dims: tuple[str, ...]
@@ -81,11 +84,11 @@ class Model:
         else:
             backend = OnnxBackend(checkpoint.files, threads)
         self.check = QueryChecker(spec).check
-        self.surrogate = Surrogate(
-            spec, make_basis(spec.domain.intervals, card.network.modes), backend
-        )
+        self._offsets = dict(enumerate(card.scales.offset))
+        spec = spec.centred(card.scales.offset)
+        self.surrogate = Surrogate(spec, make_basis(spec, card.network.modes), backend)
         self._error_model = ErrorModel(card, checkpoint.files[ERROR_MODEL])
-        self._solver = Solver(spec, card.scales.magnitude)
+        self.solver = Solver(spec, card.scales.magnitude)
         horizon = card.validation.region.t_max
         self._reach = _MOST_STEPPED_HORIZONS * horizon if backend.step_size else math.inf
 
@@ -158,13 +161,15 @@ class Model:
         self._check_finite(query, u[..., 0] if is_known and not len(rows) else u)
         if not is_known:
             estimates = [error if error < math.inf else None for error in estimates]
+        if offset := self._offsets.get(query.field):
+            u = np.add(u, offset, dtype=np.float64)  # type: ignore[assignment]
         return Solution(self.reference, query.dims, u.reshape(query.shape), source, estimates)
 
     def _solve_numerically(
         self, query: Query, rows: Rows, check: Callable[[], None]
     ) -> tuple[Singles, Doubles]:
         accuracy = _SOLVER_SHARE_OF_TOLERANCE * query.tolerance
-        (u,), errors = self._solver.solve(
+        (u,), errors = self.solver.solve(
             query.mu[rows], query.where, [query.field], accuracy, dtype=np.float32, check=check
         )
         error = errors.max(axis=(1, 2))

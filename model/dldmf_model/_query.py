@@ -29,6 +29,7 @@ _FALLBACKS = get_args(Fallback)
 _RANGE_KEYS = ("start", "stop", "num", "endpoint")
 # Farther out, float64 no longer places a point within its period.
 _MAX_PERIODS = 1e9
+_ROUNDING = 2e-7  # Lets an end that was rounded to float32 count as inside.
 _LARGEST = sys.float_info.max
 
 
@@ -59,8 +60,9 @@ class QueryChecker:
         self._names = tuple(spec.parameters)
         valid = np.array([parameter.valid for parameter in spec.parameters.values()])
         self._low, self._high = valid.clip(-_LARGEST, _LARGEST).T[:, None].copy()
+        beyond = _MAX_PERIODS if spec.is_periodic else _ROUNDING
         self._reach = [
-            (name, left - _MAX_PERIODS * (right - left), right + _MAX_PERIODS * (right - left))
+            (name, left - beyond * (right - left), right + beyond * (right - left))
             for name, (left, right) in zip(spec.axes, spec.domain.intervals, strict=True)
         ]
 

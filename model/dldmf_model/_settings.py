@@ -12,7 +12,7 @@ class Table(BaseModel):
 class NetworkSettings(Table):
     dynamics: str = "modal"
     decoder: str = "separable"
-    modes: int = Field(32, ge=2, le=1024, description="Fourier modes, the mean included")
+    modes: int = Field(0, ge=0, le=1024, description="Along each axis; 0 lets the solver choose")
     width: int = Field(64, ge=4, le=1024, description="Units in each layer of the decoder")
     depth: int = Field(3, ge=1, le=8, description="Hidden layers of the decoder")
     latent: int = Field(32, ge=2, le=4096, multiple_of=2, description="Size of z")
@@ -20,11 +20,11 @@ class NetworkSettings(Table):
 
 
 class TrainingSettings(Table):
-    minutes: float = Field(5.0, gt=0, le=10_000, description="Time budget")
-    steps: int | None = Field(None, ge=1, description="Stop here if time remains")
+    minutes: float = Field(8.0, gt=0, le=10_000, description="Time budget")
+    steps: int | None = Field(None, ge=1, description="Exactly these, if time allows")
     seed: int = Field(0, ge=0, lt=2**63)
     learning_rate: float = Field(1e-2, gt=0)
-    batch: int = Field(128, ge=1, le=4096, description="μ in each step")
+    batch: int = Field(0, ge=0, le=4096, description="μ in each step; 0 chooses by size")
     times: int = Field(4, ge=1, le=1024, description="Times for each μ")
     late_weight: float = Field(
         0.33, ge=-1, le=1, description="The residual counts as t to this power"
@@ -34,5 +34,6 @@ class TrainingSettings(Table):
 class Scales(Table):
     """The sizes that make a problem dimensionless for the network."""
 
-    magnitude: tuple[float, ...] = Field(description="Typical RMS of each field")
+    magnitude: tuple[float, ...] = Field(description="Typical RMS of each field, less its offset")
+    offset: tuple[float, ...] = Field((), description="Taken off each field that hardly varies")
     rate: float = Field(description="Typical relative change per unit of time, at its fastest")

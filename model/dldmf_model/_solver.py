@@ -9,9 +9,11 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from ._arrays import Array, Doubles
-from ._basis import Basis, make_basis
+from ._basis import Basis, Line, Plane
 from ._blocks import Blocks, spans
 from ._characteristics import follow, transport_speed
+from ._discretise import make_basis, make_system
+from ._interval import Interval
 from ._spec import Spec
 from ._stepping import Budget, OutOfWorkError, integrate
 from ._system import System, initial_spectrum
@@ -25,15 +27,17 @@ class _Effort:
     """Work is counted in grid values × steps, of which one core does about 1e7 in a second."""
 
     modes: tuple[int, ...]
+    tightening: float
+    """Of the steps' accuracy, from each level to the next."""
     times_at_once: int
     work_for_a_call: float
     work_for_a_row: float
 
 
-# By the number of space dimensions.
-_EFFORT = {
-    1: _Effort((32, 64, 128, 256, 512, 1024, 2048, 4096), 512, 8e7, 4e5),
-    2: _Effort((12, 16, 24, 36, 54, 80, 120), 128, 4e8, 1e8),
+_EFFORT: dict[type[Basis], _Effort] = {
+    Line: _Effort((32, 64, 128, 256, 512, 1024, 2048, 4096), 2.0, 512, 8e7, 4e5),
+    Plane: _Effort((12, 16, 24, 36, 54, 80, 120), 2.0, 128, 4e8, 1e8),
+    Interval: _Effort((16, 32, 64, 128, 192, 288, 432, 648, 972), 1.6, 512, 6e7, 4e5),
 }
 _MODES_AT_ONCE = 2**19
 _SIDE_AT_ONCE = 256
@@ -65,7 +69,7 @@ class Solver:
     def __init__(
         self, spec: Spec, magnitude: Sequence[float], most_modes: float = math.inf
     ) -> None:
-        self._spec, self._effort = spec, _EFFORT[len(spec.axes)]
+        self._spec, self._effort = spec, _EFFORT[type(make_basis(spec, 0))]
         self._floor = [ERROR_FLOOR * size for size in magnitude]
         self._levels = [modes for modes in self._effort.modes if modes <= most_modes]
 
@@ -120,28 +124,20 @@ class Solver:
         pending = [(xp.arange(mu.shape[0], device=device(mu)), 0, None)]
         while pending:
             rows, level, coarse = pending.pop()
-            basis = make_basis(self._spec.domain.intervals, self._levels[level])
+            basis = make_basis(self._spec, self._levels[level])
             # At least 32 times are counted, to keep the steps' own working arrays in the cache.
             fitting = max(1, _MODES_AT_ONCE // (max(t.shape[0], 32) * len(floor) * basis.size // 2))
+            if self._spec.has_varying_boundary:  # Then each μ has its own eigenfunctions.
+                fitting = min(fitting, max(1, 4 * _MODES_AT_ONCE // basis.size**2))
             if not 0 < rows.shape[0] <= fitting:
                 for part in spans(rows.shape[0], fitting):
                     pending.append((rows[part], level, None if coarse is None else coarse[part]))
                 continue
 
-            system = System(self._spec, basis, mu[rows])
-            start = initial_spectrum(self._spec, basis, mu[rows])
+            system = make_system(self._spec, basis, mu[rows])
+            step_accuracy = min(accuracy, _LOOSEST_STEP) / self._effort.tightening**level
             try:
-                fine = system.outputs(
-                    integrate(
-                        system,
-                        start,
-                        t,
-                        accuracy=min(accuracy, _LOOSEST_STEP) / 2**level,
-                        floor=floor[: len(self._spec.fields)],
-                        budget=budget,
-                    ),
-                    t[None],
-                )
+                fine = _attempt(system, t, step_accuracy, floor, budget)
             except OutOfWorkError:
                 return
             if coarse is None:
@@ -160,6 +156,16 @@ class Solver:
                 yield Refined(rows[done], basis, coefficients[done], error[done])
             if not xp.all(done):
                 pending.append((rows[~done], level + 1, fine[~done]))
+
+
+def _attempt(system: System, t: Array, accuracy: float, floor: Array, budget: Budget) -> Array:
+    """Every output's spectrum, in the system's own frame."""
+    start = initial_spectrum(system.spec, system.basis, system.mu)[:, None]
+    state, floor = system.to_state(start)[:, 0], floor[: len(system.spec.fields)]
+    states = integrate(system, state, t, accuracy=accuracy, floor=floor, budget=budget)
+    spectrum = system.to_spectrum(states, t[None])
+    spectrum[:, t == 0] = start  # As it was given, even if it breaks a boundary condition.
+    return system.outputs(spectrum, t[None])
 
 
 def _sample(

@@ -1,9 +1,7 @@
 """A family of PDEs, parsed once from its spec file for the residual, the solver and the card."""
 
-import io
-import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,27 +9,18 @@ import numpy as np
 
 from ._arrays import Doubles
 from ._basis import Order
-from ._equation import Equation, derivative_names
-from ._errors import SpecError, quote, unknown
-from ._expression import FUNCTIONS, INVERSE_LAPLACIAN, Expression, names, parse
+from ._boundary import Condition
+from ._equation import Equation, derivative_names, derivatives_of
+from ._errors import SpecError
+from ._expression import Expression, call, names, substitute
 from ._settings import NetworkSettings, TrainingSettings
-from ._spec_file import Domain, Parameter, read_tables
-
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-_RESERVED = {"x", "y", "t", "pi", INVERSE_LAPLACIAN, *FUNCTIONS}
-_MOST_MODES_IN_2D = 128
-
-ReadData = Callable[[str, str], bytes]
-"""Gives a data file's content, from its field and the name that the spec gives it."""
-
-
-def _no_files(field: str, name: str) -> bytes:
-    raise SpecError("a spec given as text cannot name a file")
+from ._spec_file import Domain, Parameter
+from ._spec_reader import ReadData, SpecReader, no_files
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """`rates` and `initial` have one entry for each of `fields`; `data` has their files."""
+    """`rates`, `initial` and `boundary` have one entry for each of `fields`."""
 
     text: str
     name: str
@@ -43,7 +32,10 @@ class Spec:
     rates: tuple[Expression, ...]
     derived: Mapping[str, Expression]
     initial: tuple[Expression | Doubles, ...]
+    boundary: tuple[tuple[Condition, Condition] | None, ...]
+    is_periodic: bool
     data: Mapping[str, bytes]
+    """The files that fields start from."""
     network: NetworkSettings
     training: TrainingSettings
 
@@ -58,15 +50,21 @@ class Spec:
 
     @cached_property
     def equations(self) -> tuple[Equation, ...]:
+        def diagonal(field: str) -> dict[str, Order]:
+            orders = derivative_names(field, self.axes).items()
+            return {
+                name: order for name, order in orders if self.is_periodic or order in ((0,), (2,))
+            }
+
+        pairs = zip(self.rates, self.fields, strict=True)
         return tuple(
-            Equation.split(rate, derivative_names(field, self.axes), self.parameters)
-            for rate, field in zip(self.rates, self.fields, strict=True)
+            Equation.split(rate, diagonal(field), self.parameters) for rate, field in pairs
         )
 
     @cached_property
     def derivatives(self) -> dict[str, tuple[str, Order]]:
         """The field and the order behind each name such as `u_xx`."""
-        return _derivatives(self.outputs, self.axes)
+        return derivatives_of(self.outputs, self.axes)
 
     @cached_property
     def used(self) -> set[str]:
@@ -77,6 +75,31 @@ class Spec:
     def has_fixed_start(self) -> bool:
         formulas = [initial for initial in self.initial if not isinstance(initial, np.ndarray)]
         return all(names(formula).isdisjoint(self.parameters) for formula in formulas)
+
+    @cached_property
+    def has_varying_boundary(self) -> bool:
+        """Whether a Robin condition's factor depends on the parameters."""
+        return any(names(end.of_value) for ends in self.boundary for end in ends or ())
+
+    def centred(self, offsets: Sequence[float]) -> "Spec":
+        """The same problem, for each field less its offset."""
+        if not any(offsets):
+            return self
+        by_field = dict(zip(self.fields, offsets, strict=True))
+        whole = {field: call("+", field, offset) for field, offset in by_field.items() if offset}
+        return replace(
+            self,
+            rates=tuple(substitute(rate, whole) for rate in self.rates),
+            derived={name: substitute(value, whole) for name, value in self.derived.items()},
+            initial=tuple(
+                start - offset if isinstance(start, np.ndarray) else call("-", start, offset)
+                for start, offset in zip(self.initial, offsets, strict=True)
+            ),
+            boundary=tuple(
+                ends and (ends[0].shifted(offset), ends[1].shifted(offset))
+                for ends, offset in zip(self.boundary, offsets, strict=True)
+            ),
+        )
 
     @classmethod
     def read(cls, path: str | Path) -> "Spec":
@@ -95,99 +118,5 @@ class Spec:
         return cls.parse(text, None)
 
     @classmethod
-    def parse(cls, text: str, read_data: ReadData | None = _no_files) -> "Spec":
-        file = read_tables(text)
-        axes = ("x", "y")[: len(file.domain.intervals)]
-        fields = tuple(_field_of(key) for key in file.equation)
-        _check_names((*fields, *file.derived), file.parameters, axes)
-        if surplus := sorted(set(file.initial) - set(fields)):
-            raise SpecError(f"initial: {unknown('field', surplus[0], fields)}")
-        if missing := [field for field in fields if field not in file.initial]:
-            raise SpecError(f"initial: the field {missing[0]!r} has no initial condition")
-        if len(axes) == 2 and file.network.modes > _MOST_MODES_IN_2D:
-            raise SpecError(f"network.modes: the limit in 2D is {_MOST_MODES_IN_2D}")
-
-        known = [*file.parameters, *axes, "t", INVERSE_LAPLACIAN, *_derivatives(fields, axes)]
-        derived = {}
-        for name, formula in file.derived.items():  # Each may use those before it.
-            derived[name] = _parse_entry(f"derived.{name}", formula, known)
-            known += derivative_names(name, axes)
-        initial: list[Expression | Doubles] = []
-        data = {}
-        for field in fields:
-            given, label = file.initial[field], f"initial.{field}"
-            if isinstance(given, str):
-                initial.append(_parse_entry(label, given, [*file.parameters, *axes]))
-            elif read_data is None:
-                initial.append(np.nan)
-            else:
-                data[field] = read_data(field, given.file)
-                initial.append(_samples(label, data[field], axes))
-        return cls(
-            text=text,
-            name=file.name,
-            description=file.description,
-            parameters=file.parameters,
-            domain=file.domain,
-            axes=axes,
-            fields=fields,
-            rates=tuple(_parse_entry(f"equation.{k}", v, known) for k, v in file.equation.items()),
-            derived=derived,
-            initial=tuple(initial),
-            data=data,
-            network=file.network,
-            training=file.training,
-        )
-
-
-def _field_of(key: str) -> str:
-    if not key.endswith("_t"):
-        raise SpecError(f"equation: the key {quote(key)} must be a time derivative, such as u_t")
-    return key.removesuffix("_t")
-
-
-def _derivatives(fields: tuple[str, ...], axes: tuple[str, ...]) -> dict[str, tuple[str, Order]]:
-    return {
-        name: (field, order)
-        for field in fields
-        for name, order in derivative_names(field, axes).items()
-    }
-
-
-def _check_names(
-    fields: tuple[str, ...], parameters: Collection[str], axes: tuple[str, ...]
-) -> None:
-    for name in (*parameters, *fields):
-        if not _NAME.fullmatch(name):
-            raise SpecError(f"the name {quote(name)} must be a letter, then letters, digits or _")
-    taken = set(_RESERVED)
-    for name in (
-        *parameters,
-        *(name for field in fields for name in derivative_names(field, axes)),
-    ):
-        if name in taken:
-            raise SpecError(f"the name {name!r} already has a meaning; choose another")
-        taken.add(name)
-
-
-def _parse_entry(label: str, text: str, known: Collection[str]) -> Expression:
-    try:
-        return parse(text, known)
-    except SpecError as error:
-        raise SpecError(f"{label}: {error}") from None
-
-
-def _samples(label: str, content: bytes, axes: tuple[str, ...]) -> Doubles:
-    """Values at evenly spaced points from each interval's left end, without its right end."""
-    try:
-        samples = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
-    except ValueError as error:
-        raise SpecError(f"{label}: the file is not a .npy array: {error}") from None
-    if samples.ndim != len(axes) or samples.dtype.kind not in "fiu" or not samples.size:
-        raise SpecError(
-            f"{label}: the file holds {samples.dtype} values of shape {samples.shape}; expected "
-            f"real numbers as [{', '.join(axes)}]"
-        )
-    if not np.isfinite(samples).all():
-        raise SpecError(f"{label}: the file holds values that are not finite")
-    return samples.astype(np.float64)
+    def parse(cls, text: str, read_data: ReadData | None = no_files) -> "Spec":
+        return cls(**SpecReader(text, read_data).entries())

@@ -1,8 +1,9 @@
 """The tables of a spec file, and their shapes."""
 
 import math
+import re
 import tomllib
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AllowInfNan,
@@ -15,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from ._errors import SpecError, first_problem
+from ._errors import SpecError, first_problem, telling_error
 from ._expression import parse
 from ._settings import NetworkSettings, Table, TrainingSettings
 
@@ -54,7 +55,7 @@ class Parameter(Table):
 
 
 class Domain(Table):
-    """The periodic intervals in space, and the times that training covers."""
+    """The intervals in space, and the times that training covers."""
 
     x: tuple[_Number, _Number]
     y: tuple[_Number, _Number] | None = None
@@ -83,31 +84,64 @@ _Initial = Annotated[
 ]
 
 
+class End(Table):
+    value: _Formula | None = None
+    slope: _Formula | None = None
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.value is None) == (self.slope is None):
+            fault = "a missing" if self.value is None else "a surplus"
+            raise ValueError(f"{fault} boundary condition: give one of value and slope")
+        return self
+
+
+class Ends(Table):
+    left: End
+    right: End
+
+
 class SpecFile(Table):
     name: str = Field(pattern=f"^{MODEL_NAME}$")
     description: str = ""
     parameters: dict[str, Parameter] = Field(min_length=1, max_length=MAX_PARAMETERS)
     domain: Domain
     equation: dict[str, _Formula] = Field(min_length=1, max_length=MAX_FIELDS)
+    constants: dict[str, _Formula] = Field({}, max_length=256)
+    boundary: dict[str, Ends] = Field({})
     derived: dict[str, _Formula] = Field({}, max_length=MAX_FIELDS)
     initial: dict[str, _Initial]
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unsupported(cls, tables: dict[str, Any]) -> dict[str, Any]:
-        if "boundary" in tables:
-            raise ValueError("only periodic domains are supported: drop the [boundary] table")
-        return tables
 
 
 def read_tables(text: str) -> SpecFile:
     if len(text) > MAX_SPEC_LENGTH:
         raise SpecError(f"the spec has {len(text)} characters; the limit is {MAX_SPEC_LENGTH}")
     try:
-        return SpecFile.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SpecError(f"not valid TOML: {error}") from None
-    except ValidationError as error:
-        raise SpecError(first_problem(error, SpecFile.model_fields)) from None
+        return SpecFile.model_validate(tomllib.loads(text.removeprefix("\ufeff")))
+    except (ValueError, RecursionError) as error:
+        if not isinstance(error, ValidationError):
+            raise SpecError(f"not valid TOML: {error}") from None
+        place = ".".join(map(str, telling_error(error)["loc"]))
+        raise SpecError(_line(text, place) + first_problem(error, SpecFile.model_fields)) from None
+
+
+def mistake(text: str, place: str, cause: object) -> SpecError:
+    """An error about the entry at `place`, such as equation.u_t, which names its line."""
+    return SpecError(f"{_line(text, place)}{place}: {cause}")
+
+
+def _line(text: str, place: str) -> str:
+    """Of the entry, or else of the nearest table around it."""
+    wanted, table, best, depth = place.split("."), [], "", 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if header := re.match(r"\s*\[([\w. ]+)\]", line):
+            path = table = header[1].replace(" ", "").split(".")
+        elif key := re.match(r"\s*([\w.]+)\s*=", line):
+            path = table + key[1].split(".")
+        else:
+            continue
+        if path == wanted[: len(path)] and len(path) > depth:
+            best, depth = f"line {number}: ", len(path)
+    return best

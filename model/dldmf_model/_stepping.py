@@ -49,10 +49,11 @@ def _phi(z: Array) -> tuple[Array, Array, Array]:
 
 
 def _linearise(system: System, u: Array, t: Array) -> tuple[Array, Array]:
-    """The nonlinear term, and how strongly it damps each field on average.
+    """The nonlinear term, and how strongly it damps each field's modes.
 
     A step treats that damping exactly, along with the linear part. Otherwise a reaction that has
-    long come to rest would still hold the step to its own time scale.
+    long come to rest would still hold the step to its own time scale, and a diffusivity that
+    varies would hold it to that of the finest mode.
     """
     xp = array_namespace(u)
     value = system.nonlinear(u, t)
@@ -64,7 +65,16 @@ def _linearise(system: System, u: Array, t: Array) -> tuple[Array, Array]:
             nudged[:, :, field, 0] += nudge[:, :, field]
             response = (system.nonlinear(nudged, t) - value)[:, :, field, 0]
             damping[:, :, field] = xp.real(response) / nudge[:, :, field]
-    return value, xp.where(damping < 0, damping, 0.0)[..., None]
+    damping = xp.where(damping < 0, damping, 0.0)[..., None]
+    for field, order, factor in system.varying_factors(u, t):
+        symbol = system.symbol(field, order)
+        ends = (
+            xp.min(factor, axis=-1)[..., None] * symbol,
+            xp.max(factor, axis=-1)[..., None] * symbol,
+        )
+        chosen = xp.arange(u.shape[2], device=device(u))[:, None] == field
+        damping = damping + xp.clip(xp.minimum(*ends), max=0.0)[:, :, None] * chosen
+    return value, damping
 
 
 def step(system: System, u: Array, t: Array, size: Array) -> tuple[Array, Array]:
@@ -95,7 +105,7 @@ def step(system: System, u: Array, t: Array, size: Array) -> tuple[Array, Array]
 def integrate(
     system: System, start: Array, t: Array, *, accuracy: float, floor: Array, budget: Budget
 ) -> Array:
-    """Spectra [mu, time, field, mode] at the times t, in any order, from `start` at time 0.
+    """States [mu, time, field, mode] at the times t, in any order, from `start` at time 0.
 
     Each step keeps its second-order error within `accuracy` of each field's RMS or its `floor`.
     A μ whose solution blows up gives NaN from then on, and does not disturb the others.
@@ -110,7 +120,7 @@ def integrate(
     active, marching, u = xp.arange(rows, device=place), system, start[:, None]
     now = xp.zeros_like(origin_time[:, :1])
     size = now + end / 32
-    while end > 0 and active.shape[0]:
+    while end > 0:
         budget.spend(active.shape[0] * fields * basis.grid_size)
         size = xp.minimum(size, end - now)
         after, doubt = step(marching, u, now, size)
@@ -125,6 +135,8 @@ def integrate(
         size = size / xp.clip(1.15 * error ** (1 / 3), 0.25, 10.0)
 
         going = ((now < end) & (size > _SMALLEST_STEP * now) & (size > 0))[:, 0]
+        if not xp.any(going):
+            break
         if not xp.all(going):
             active, u, now, size = active[going], u[going], now[going], size[going]
             marching = marching.take(going)

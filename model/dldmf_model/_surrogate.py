@@ -10,8 +10,9 @@ from ._arrays import Array, Doubles, Singles
 from ._backend import Backend
 from ._basis import Basis
 from ._blocks import Blocks, spans
+from ._discretise import make_system
 from ._spec import Spec
-from ._system import System, initial_spectrum
+from ._system import initial_spectrum
 
 # By the number of space dimensions: the points on an axis that one call takes.
 _SIDE_AT_ONCE = {1: 2048, 2: 128}
@@ -101,14 +102,14 @@ class Surrogate:
         for place, tile in where.tiles(times, _SIDE_AT_ONCE[1]):
             t = tile.t.reshape(1, -1)
             on_grid = Blocks.grid(t[0], *basis.axes(t))
-            features = [basis.features(axis, x, np.float32) for axis, x in enumerate(tile.space)]
+            features = [basis.features(axis, x, np.float64) for axis, x in enumerate(tile.space)]
             for rows in spans(len(mu), times // t.size):
                 check()
                 fields = [self.solve(mu[rows], on_grid, i) for i in range(len(spec.fields))]
                 values = np.stack([field.reshape(len(field), t.size, -1) for field in fields], 2)
                 with np.errstate(all="ignore"):
-                    system = System(spec, basis, np.float32(mu[rows]))
-                    spectrum = system.outputs(basis.from_grid(values), np.float32(t))[:, :, output]
+                    system = make_system(spec, basis, mu[rows])
+                    spectrum = system.outputs(basis.from_grid(np.float64(values)), t)[:, :, output]
                     coefficients = basis.to_coefficients(spectrum)
                     by_block = coefficients.reshape(len(values), *tile.t.shape, -1)
                     u[rows, *place] = basis.evaluate(by_block, features)

@@ -1,17 +1,20 @@
 """A spec's equations on a basis, for a batch of μ: what the solver steps and training fits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from array_api_compat import array_namespace, device
 
 from ._arrays import Array
-from ._basis import Basis
+from ._basis import Basis, Order
 from ._expression import INVERSE_LAPLACIAN, Call, Expression, evaluate
 from ._spec import Spec
 
-# Initial data with a kink alias on the working grid, so they are projected from a finer one.
-_MIN_PROJECTION_SIDE = {1: 4096, 2: 256}
+
+def _projection_side(basis: Basis) -> int:
+    """A kink would alias on the working grid, so initial data come from a finer one."""
+    least = 256 if len(basis.intervals) == 2 else 4096 if basis.is_periodic else 1024
+    return max(least, 2 * basis.side)
 
 
 def initial_spectrum(spec: Spec, basis: Basis, mu: Array) -> Array:
@@ -22,7 +25,7 @@ def initial_spectrum(spec: Spec, basis: Basis, mu: Array) -> Array:
         if isinstance(initial, np.ndarray):
             spectrum = xp.asarray(_interpolant(basis, initial), device=device(mu))
         else:
-            grid = basis.grid(mu, max(_MIN_PROJECTION_SIDE[len(spec.axes)], 2 * basis.side))
+            grid = basis.grid(mu, _projection_side(basis))
             values = {name: mu[:, i, None] for i, name in enumerate(spec.parameters)} | grid
             spectrum = basis.from_grid(evaluate(initial, values) + 0 * grid["x"])
         spectra.append(xp.broadcast_to(spectrum, (mu.shape[0], spectrum.shape[-1])))
@@ -30,7 +33,12 @@ def initial_spectrum(spec: Spec, basis: Basis, mu: Array) -> Array:
 
 
 def _interpolant(basis: Basis, samples: Array) -> Array:
-    """The spectrum of the trigonometric polynomial through evenly spaced samples."""
+    """The spectrum of the waves, or on an interval the spline, through even samples."""
+    if not basis.is_periodic:
+        from scipy.interpolate import CubicSpline
+
+        spline = CubicSpline(basis.even_axes(len(samples))[0], samples)
+        return basis.from_grid(spline(basis.axes(samples, _projection_side(basis))[0]))
     spectrum = np.fft.fftn(samples, norm="forward")
     modes = tuple(count // 2 + 1 for count in samples.shape)
     for axis, (count, kept) in enumerate(zip(samples.shape, modes, strict=True)):
@@ -42,15 +50,16 @@ def _interpolant(basis: Basis, samples: Array) -> Array:
 
 
 class System:
-    """The ODEs dc/dt = linear · c + nonlinear(c, t) for spectra [mu, time, field, mode].
+    """The ODEs ds/dt = linear · s + nonlinear(s, t) for states [mu, time, field, mode].
 
-    On a line they hold in a frame that moves at `drift`, which takes constant transport out of the
-    equation exactly, so that its speed never limits a step. With x in the equation it stands still.
+    On a periodic domain the state is the spectrum. On a line it is seen from a frame that moves
+    at `drift`, which takes constant transport out of the equation exactly, so that its speed never
+    limits a step. With x in the equation the frame stands still.
     """
 
     def __init__(self, spec: Spec, basis: Basis, mu: Array) -> None:
-        self.spec, self.basis, self._mu = spec, basis, mu
-        self._xp = xp = array_namespace(mu)
+        self.spec, self.basis, self.mu = spec, basis, mu
+        self.xp = xp = array_namespace(mu)
         self.parameters = {name: mu[:, i, None, None] for i, name in enumerate(spec.parameters)}
         self.grid = basis.grid(mu)
         self.factors = {
@@ -72,29 +81,54 @@ class System:
             self.drift = drift[..., None]
         symbols = [
             sum(
-                (factor * basis.derivative(order, mu) for order, factor in term.items()),
+                (factor * self.symbol(field, order) for order, factor in term.items()),
                 start=zero * basis.indices(mu)[0],
             )
-            for term in terms
+            for field, term in enumerate(terms)
         ]
         self.linear = xp.stack(symbols, axis=-2)
 
     def take(self, rows: Array) -> "System":
-        return System(self.spec, self.basis, self._mu[rows])
+        return type(self)(self.spec, self.basis, self.mu[rows])
 
-    def nonlinear(self, spectrum: Array, t: Array) -> Array:
+    def symbol(self, field: int, order: Order) -> Array:
+        """What a derivative of an `Equation`'s linear part multiplies the field's state by."""
+        return self.basis.derivative(order, self.mu)
+
+    def to_state(self, spectrum: Array) -> Array:
+        return spectrum
+
+    def to_spectrum(self, state: Array, t: Array) -> Array:
+        return state
+
+    def boundary_miss(self, spectrum: Array, t: Array) -> Array | None:
+        return None
+
+    def nonlinear(self, state: Array, t: Array) -> Array:
         """Everything but the linear part, at the times t [mu, time]."""
-        values = _Values(self, spectrum, t)
-        return self._stack([values.spectrum_of(equation.rest) for equation in self.spec.equations])
+        values = Values(self, state, t)
+        return self.stack([values.spectrum_of(equation.rest) for equation in self.spec.equations])
+
+    def varying_factors(self, state: Array, t: Array) -> Iterator[tuple[int, Order, Array]]:
+        """Factors, on the grid, of the fields' own even derivatives that are not in `linear`."""
+        spec = self.spec
+        for field, equation in enumerate(spec.equations):
+            for name in equation.rest_names & spec.derivatives.keys():
+                owner, order = spec.derivatives[name]
+                if owner == spec.fields[field] and any(order) and not any(n % 2 for n in order):
+                    values = Values(self, self.to_spectrum(state, t), t)
+                    base, size = evaluate(equation.rest, values), self.xp.max(abs(values[name]))
+                    values[name] = values[name] + (nudge := 1e-3 * float(size) or 1.0)
+                    yield field, order, (evaluate(equation.rest, values) - base) / nudge
 
     def rate(
         self, spectrum: Array, t: Array, derivatives: Mapping[str, Array] | None = None
     ) -> Array:
         """∂u/∂t in the frame at rest. `derivatives` on the grid replace the spectral ones."""
-        if derivatives:
-            values = _Values(self, spectrum, t)
-            values.update(derivatives)
-            return self._stack([values.by_grid(rate) for rate in self.spec.rates])
+        if derivatives or not self.basis.is_periodic:
+            values = Values(self, spectrum, t)
+            values.update(derivatives or {})
+            return self.stack([values.by_grid(rate) for rate in self.spec.rates])
         linear = self.linear
         if self.drift is not None:
             linear = linear - self.drift * self.basis.derivative((1,), t)
@@ -102,14 +136,14 @@ class System:
 
     def outputs(self, spectrum: Array, t: Array) -> Array:
         """The spectra of the fields, and then of those derived from them."""
-        values = _Values(self, spectrum, t)
-        return self._stack([values.spectrum_of(name) for name in self.spec.outputs])
+        values = Values(self, spectrum, t)
+        return self.stack([values.spectrum_of(name) for name in self.spec.outputs])
 
-    def _stack(self, spectra: list[Array]) -> Array:
-        return spectra[0][:, :, None] if len(spectra) == 1 else self._xp.stack(spectra, axis=2)
+    def stack(self, fields: list[Array]) -> Array:
+        return fields[0][:, :, None] if len(fields) == 1 else self.xp.stack(fields, axis=2)
 
 
-class _Values(dict[str, Array]):
+class Values(dict[str, Array]):
     """Every name's values on the grid for one state, each worked out when it is first needed."""
 
     def __init__(self, system: System, spectrum: Array, t: Array) -> None:
@@ -135,7 +169,11 @@ class _Values(dict[str, Array]):
                 if field not in self._spectra:
                     self._spectra[field] = self.spectrum_of(spec.derived[field])
                 spectrum = self._spectra[field]
-                return factors[expression] * spectrum if any(order) else spectrum
+                return (
+                    self._system.basis.apply(factors[expression], spectrum)
+                    if any(order)
+                    else spectrum
+                )
             case Call("*", (float() as factor, rest)):
                 return factor * self.spectrum_of(rest)
             case Call(function, (argument,)) if function == INVERSE_LAPLACIAN:

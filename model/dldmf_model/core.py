@@ -2,18 +2,21 @@
 
 from ._arrays import Array, Doubles, Singles
 from ._backend import OnnxBackend, usable_cores
-from ._basis import Basis, make_basis
+from ._basis import Basis
 from ._blocks import Blocks, spans
 from ._card import Description, FineTuneRecord, Region, TrainingRecord, Validation
 from ._checkpoint import ERROR_MODEL, WEIGHTS, data_file
 from ._device import Device, choose_device
+from ._discretise import make_basis, make_system
 from ._error_model import LARGEST_ESTIMATE, log_error
 from ._errors import first_problem, listing, quote, unknown
+from ._expression import evaluate, show
 from ._files import write_durably
 from ._model import Plan
 from ._query import DEFAULT_TOLERANCE, MAX_AXIS, MAX_BATCH, MAX_VALUES, Query, QueryChecker
 from ._settings import NetworkSettings, Scales, Table, TrainingSettings
 from ._solver import ERROR_FLOOR, Solver
+from ._spec_file import mistake
 from ._store import LOCK_SECONDS, Entry
 from ._surrogate import Surrogate
 from ._system import System, initial_spectrum
@@ -54,12 +57,16 @@ __all__ = [
     "Validation",
     "choose_device",
     "data_file",
+    "evaluate",
     "first_problem",
     "initial_spectrum",
     "listing",
     "log_error",
     "make_basis",
+    "make_system",
+    "mistake",
     "quote",
+    "show",
     "spans",
     "target_region",
     "unknown",

@@ -1,9 +1,23 @@
 """Make checkpoints from the equation alone, and measure them."""
 
 from ._errors import TrainingError
-from ._evaluate import Case, Score, evaluate, metrics
+from ._evaluate import Case, Score, evaluate, evaluate_against, metrics
 from ._finetune import finetune
 from ._run import Progress
-from ._train import train
+from ._survey import Survey, survey
+from ._train import has_interrupted_run, train
 
-__all__ = ["Case", "Progress", "Score", "TrainingError", "evaluate", "finetune", "metrics", "train"]
+__all__ = [
+    "Case",
+    "Progress",
+    "Score",
+    "Survey",
+    "TrainingError",
+    "evaluate",
+    "evaluate_against",
+    "finetune",
+    "has_interrupted_run",
+    "metrics",
+    "survey",
+    "train",
+]

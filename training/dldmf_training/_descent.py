@@ -29,9 +29,20 @@ _LARGEST_FACTOR = 512
 class Descent:
     """SOAP on fresh samples, with a learning rate that reaches zero as the budget runs out."""
 
-    def __init__(self, network: Network, region: Region, settings: TrainingSettings) -> None:
+    def __init__(
+        self,
+        network: Network,
+        region: Region,
+        settings: TrainingSettings,
+        *,
+        drawn: int = 0,
+        grows: bool = True,
+    ) -> None:
+        """`drawn` counts the steps of earlier descents; `grows` starts again from early times."""
+        self._drawn, self._first_window = drawn, _FIRST_WINDOW if grows else 1.0
         self.network, self.region, self.settings = network, region, settings
         self.steps, self.seconds = 0, 0.0
+        network.train()
         groups = [
             {"params": [weights], "gain": _SHIFT_RATE_GAIN if "shift_speed" in name else 1.0}
             for name, weights in network.named_parameters()
@@ -55,7 +66,7 @@ class Descent:
         for group in self._optimizer.param_groups:
             group["lr"] = group["gain"] * rate * (1 - progress)
 
-        loss = self._loss(window=_FIRST_WINDOW ** max(0, 1 - progress / _WINDOW_GROWTH_ENDS))
+        loss = self._loss(window=self._first_window ** max(0, 1 - progress / _WINDOW_GROWTH_ENDS))
         self._optimizer.zero_grad()
         loss.backward()
         if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
@@ -70,12 +81,12 @@ class Descent:
     def _loss(self, window: float) -> torch.Tensor:
         settings, horizon = self.settings, self.region.t_max
         # Seeded by the step, so a resumed run draws what an unbroken one would have.
-        rng = np.random.default_rng([settings.seed, self.steps, 1])
+        rng = np.random.default_rng([settings.seed, self._drawn + self.steps, 1])
         mu = sample_mu(self.network.blueprint.spec, self.region, settings.batch, rng)
         t = sample_times(window * horizon, (settings.batch, settings.times), rng)
         residual = weighted_residual(self.network, mu, t, horizon, settings.late_weight)
         # The root keeps a few hard μ from drowning out the rest.
-        return (residual.square().sum(dim=(2, 3, 4)).mean(dim=1) + 1e-14).sqrt().mean()
+        return (residual.square().sum(dim=1) + 1e-14).sqrt().mean()
 
     def state(self) -> dict[str, Any]:
         return {

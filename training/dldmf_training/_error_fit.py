@@ -30,15 +30,18 @@ def fit_error_model(reference: Reference, errors: Errors) -> dict[str, Doubles]:
     windows = np.lib.stride_tricks.sliding_window_view(bound, TIMES_IN_A_BIN + 1, axis=1)
     target = np.log(windows[:, ::TIMES_IN_A_BIN].max(axis=-1))
 
-    held_out = int(len(target) * _CALIBRATION_SHARE)
-    weights = _regress(reference.mu, target, held_out)
-    predicted = log_error(np, weights, reference.mu)
+    mu = reference.mu
+    if len(mu) == 1:  # The one μ at which every parameter is zero.
+        mu, target = mu.repeat(2, axis=0), target.repeat(2, axis=0)
+    held_out = math.ceil(len(target) * _CALIBRATION_SHARE)
+    weights = _regress(mu, target, held_out)
+    predicted = log_error(np, weights, mu)
     # The promise is for a μ at all its times, so each μ counts by its worst miss. A miss does no
     # harm where the estimate already says "unknown".
     miss = (np.minimum(target - predicted, math.log(LARGEST_ESTIMATE) - predicted)).max(axis=1)
     rank = math.ceil(_COVERAGE * (held_out + 1))
     # Too few samples for that rank leave only the worst miss of them all, with room to spare.
-    margin = np.sort(miss[:held_out])[rank - 1] if rank <= held_out else miss.max() + _LEAST_MARGIN
+    margin = np.sort(miss[-held_out:])[rank - 1] if rank <= held_out else miss.max() + _LEAST_MARGIN
     weights["output_bias"] += max(margin, _LEAST_MARGIN)
     return weights | {"bin_ends": reference.bin_ends}
 
@@ -67,7 +70,7 @@ def _regress(mu: Doubles, target: Doubles, held_out: int) -> dict[str, Doubles]:
             "output_bias": (last.bias + typical)[None],
         }
 
-    given, wanted = torch.asarray(mu[held_out:]), torch.asarray(target[held_out:])
+    given, wanted = torch.asarray(mu[:-held_out]), torch.asarray(target[:-held_out])
     optimizer = SOAP(layers.parameters(), weight_decay=0.01)
     for step in range(_STEPS):
         optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / _STEPS)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
-from dldmf_model import Model
-from dldmf_model.core import Blocks, Doubles, Region, Solver, make_basis
+from dldmf_model import InvalidRequestError, Model
+from dldmf_model.core import Blocks, Doubles, Region, make_basis
 
 _FRAMES = {1: 100, 2: 21}
 _SIDE = {1: 256, 2: 64}
@@ -69,16 +71,16 @@ def evaluate(
 ) -> Evaluation:
     """Compare the surrogate alone with the solver, up to twice the trained horizon.
 
+    A field with an offset is judged without it.
     Out-μ has at least one parameter above its range, by up to a quarter of the range's top.
     """
     spec, region, rng = model.spec, model.card.validation.region, np.random.default_rng(seed)
-    frames, basis = _FRAMES[len(spec.axes)], make_basis(spec.domain.intervals, 2)
+    frames, basis = _FRAMES[len(spec.axes)], make_basis(spec, 2)
     t = np.linspace(0, 2 * region.t_max, 2 * frames - 1)
-    space = basis.axes(t, _SIDE[len(spec.axes)])
+    space = basis.even_axes(_SIDE[len(spec.axes)])
     request: dict[str, Any] = dict(zip(spec.axes, space, strict=True), t=t)
     groups = {"in range": _inside(region, samples, rng), "Out-μ": _outside(model, samples, rng)}
     windows = {"In-t": slice(frames), "Out-t": slice(frames, None)}
-    solver = Solver(spec, model.card.scales.magnitude)
 
     scores, unconverged, worst_case, largest = [], 0, None, -1.0
     for done, (group, rows) in enumerate(groups.items()):
@@ -86,11 +88,16 @@ def evaluate(
         for index, mu in enumerate(rows):
             report((done + (index + 1) / len(rows)) / len(groups))
             query = model.check(mu, **request, field=field, fallback="none")
-            exact, error = solver.solve(mu[None], Blocks.grid(t, *space), [query.field], _ACCURACY)
+            exact, error = model.solver.solve(
+                mu[None], Blocks.grid(t, *space), [query.field], _ACCURACY
+            )
             if not error.max() <= _CONVERGED:
                 unconverged += 1
                 continue
-            u, truth = model.answer(model.plan(query)).u.astype(float), exact[0, 0, 0]
+            u, truth = (
+                model.surrogate.solve(query.mu, query.where, query.field)[0, 0].astype(float),
+                exact[0, 0, 0],
+            )
             for name, window in windows.items():
                 found[name].append(metrics(u[window], truth[window]))
             found["hold"].append(metrics(u[frames - 1 : frames], truth[frames:]))
@@ -104,6 +111,35 @@ def evaluate(
                 score(group, "Out-t", found["Out-t"], hold),
             ]
     return Evaluation(scores, unconverged, worst_case)
+
+
+def evaluate_against(
+    model: Model, path: str | Path, mu: Any, field: str | None = None
+) -> Evaluation:
+    """Compare the surrogate with a .npz file that holds x, [y,] t and u[t, x(, y)] for one μ."""
+    names = ("t", *model.spec.axes)
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = {name.lower(): file[name] for name in file}
+    except (ValueError, TypeError, EOFError, BadZipFile) as error:
+        raise InvalidRequestError(f"{path} is not a .npz file of plain arrays: {error}") from None
+    arrays.setdefault("u", arrays.get((field or model.spec.outputs[0]).lower()))
+    if missing := [name for name in (*names, "u") if arrays.get(name) is None]:
+        raise InvalidRequestError(
+            f"{path} has no array named {missing[0]}; it needs {', '.join(names)} and u"
+        )
+    axes: dict[str, Any] = {name: arrays[name].ravel() for name in names}
+    u, truth = model.solve(mu, **axes, field=field, fallback="none").u.astype(float), arrays["u"]
+    if truth.shape != u.shape or truth.dtype.kind not in "fiu" or not np.isfinite(truth).all():
+        raise InvalidRequestError(
+            f"u in {path} is {truth.dtype} of shape {truth.shape}; expected finite real numbers "
+            f"of shape {u.shape}, as [{', '.join(names)}]"
+        )
+    named = dict(zip(model.spec.parameters, model.check(mu, **axes).mu[0].tolist(), strict=True))
+    t, *space = axes.values()
+    return Evaluation(
+        [score("given μ", "given t", [metrics(u, truth)])], 0, Case(named, t, space, u, truth)
+    )
 
 
 def score(

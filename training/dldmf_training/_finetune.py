@@ -44,7 +44,7 @@ def finetune(
         network = load_network(parent).to(choose_device(device))
         reference = Reference(network.blueprint, region, stage(report, "solving"))
         before = reference.compare(
-            Surrogate(parent.spec, network.basis, OnnxBackend(parent.files, 1))
+            Surrogate(network.blueprint.spec, network.basis, OnnxBackend(parent.files, 1))
         )
         tuning = stage(report, "tuning")
         if method == "svd":

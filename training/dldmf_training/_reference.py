@@ -1,10 +1,10 @@
 """Measuring a network against the reference solver. A small loss is no proof of accuracy."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dldmf_model import Spec
 from dldmf_model.core import (
@@ -32,6 +32,10 @@ _ACCURACY = 5e-5
 _CONVERGED = 2.5e-3
 # What this many times the network's modes cannot resolve, the network cannot either.
 _MOST_MODES = 16
+_MOST_POLYNOMIALS = 4
+_MOST_SECONDS = 60
+_MOST_VALUES = 2e8
+_FEWEST_SAMPLES = 32
 _WIDER = 0.5
 _AROUND_A_POINT = 0.02
 
@@ -72,7 +76,7 @@ class Reference:
     ) -> None:
         spec, basis = blueprint.spec, blueprint.basis
         self.region, self.measured = region, widen(spec, region)
-        self.mu, self.in_region = _draw(spec, region, self.measured)
+        mu = _draw(spec, region, self.measured)
         late = np.linspace(0.2, 1 + _WIDER, 14)
         self.bin_ends = region.t_max * np.concatenate([np.geomspace(1e-3, 0.1, 7), late])
         edges = np.concatenate([[0], self.bin_ends])
@@ -81,24 +85,32 @@ class Reference:
         self.in_time = self.t <= region.t_max * (1 + 1e-9)
         # An odd count, finer than the network's own grid: its errors cannot hide between points.
         side = (max(256, 4 * basis.modes) if len(spec.axes) == 1 else basis.side) + 1
-        self._where = Blocks.grid(self.t, *basis.axes(self.t, side))
+        self._where = Blocks.grid(self.t, *basis.even_axes(side))
         self._floor = ERROR_FLOOR * np.array(blueprint.scales.magnitude)[:, None, None]
 
-        solver = Solver(spec, blueprint.scales.magnitude, _MOST_MODES * max(basis.modes, 8))
-        outputs = range(len(spec.outputs))
-        self._u = np.empty(
-            (len(outputs), len(self.mu), len(self.t), self._where.points), np.float32
+        most_modes = (_MOST_MODES if basis.is_periodic else _MOST_POLYNOMIALS) * max(
+            basis.modes, 16
         )
-        self.error = np.empty((len(self.mu), len(self.t)))
-        for rows in spans(len(self.mu), _ROWS_AT_ONCE):
-            u, error = solver.solve(
-                self.mu[rows], self._where, outputs, _ACCURACY, dtype=np.float32
+        solver, outputs = (
+            Solver(spec, blueprint.scales.magnitude, most_modes),
+            range(len(spec.outputs)),
+        )
+        started, fields, errors = time.process_time(), [], []
+        for rows in spans(len(mu), _ROWS_AT_ONCE):
+            u, error = solver.solve(mu[rows], self._where, outputs, _ACCURACY, dtype=np.float32)
+            fields.append(u.reshape(*u.shape[:2], len(self.t), -1))
+            errors.append(error[:, 0])
+            # A costly equation gets fewer samples, and with them a wider margin.
+            spent = max(
+                (time.process_time() - started) / _MOST_SECONDS, u.size * len(fields) / _MOST_VALUES
             )
-            self._u[:, rows], self.error[rows] = (
-                u.reshape(*u.shape[:2], len(self.t), -1),
-                error[:, 0],
-            )
-            report(min(1.0, rows.stop / len(self.mu)))
+            report(min(1.0, max(spent, rows.stop / len(mu))))
+            if spent >= 1 and rows.stop >= _FEWEST_SAMPLES:
+                break
+        self._u, self.error = np.concatenate(fields, axis=1), np.concatenate(errors)
+        self.mu = mu[: len(self.error)]
+        low, high = np.array([region.mu[name] for name in spec.parameters]).T
+        self.in_region = ((low <= self.mu) & (self.mu <= high)).all(axis=1)
 
         self.judged = self.in_region & (self.error[:, self.in_time] <= _CONVERGED).all(axis=1)
         if not self.judged.any():
@@ -131,15 +143,14 @@ class Reference:
             return Errors(np.sqrt((total / whole).max(axis=0)), np.sqrt((miss / size).max(axis=0)))
 
 
-def _draw(spec: Spec, region: Region, measured: Region) -> tuple[Doubles, NDArray[np.bool_]]:
-    """Distinct μ in a random order, and which of them lie in the region."""
+def _draw(spec: Spec, region: Region, measured: Region) -> Doubles:
+    """Distinct μ: the corners, and then the rest in a random order."""
     # A stream of its own, so that no μ here was trained on.
     rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(1,)))
     varying = sum(low < high for low, high in region.mu.values())
     count = _SAMPLES[min(varying, len(_SAMPLES) - 1)]
     count = min(count, _MOST_SAMPLES_IN_2D) if len(spec.axes) == 2 else count
-    inside = [corners(spec, region, rng), sample_mu(spec, region, count // 2, rng)]
-    around = [corners(spec, measured, rng), sample_mu(spec, measured, count // 2, rng)]
-    mu = rng.permutation(np.unique(np.concatenate(inside + around), axis=0))
-    low, high = np.array([region.mu[name] for name in spec.parameters]).T
-    return mu, ((low <= mu) & (mu <= high)).all(axis=1)
+    boxes = (region, measured)
+    rest = rng.permutation(np.concatenate([sample_mu(spec, box, count // 2, rng) for box in boxes]))
+    mu = np.concatenate([*(corners(spec, box, rng) for box in boxes), rest])
+    return mu[np.sort(np.unique(mu, axis=0, return_index=True)[1])]

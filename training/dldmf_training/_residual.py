@@ -3,24 +3,25 @@
 import torch
 from torch import Tensor
 
-from dldmf_model.core import Doubles, System, initial_spectrum
+from dldmf_model.core import Doubles, initial_spectrum, make_system
 from dldmf_model.network import Network
 
 _INITIAL_WEIGHT = 3.0
+_BOUNDARY_WEIGHT = 2.0
 
 
 def weighted_residual(
     network: Network, mu: Doubles, t: Doubles, horizon: float, late_weight: float
 ) -> Tensor:
-    """The equation's residual at t [mu, time], as reals [mu, time, field, mode, 2].
+    """The equation's residual at t [mu, time], as reals [mu, any] whose squares sum to a loss.
 
     Each mode is weighted by T/√(1 + |L|T), L being its linear part and T the horizon: a residual
     in a mode that the equation damps quickly leaves little error behind. A positive `late_weight`
     suits solutions that settle, where each sparse late sample stands for a long stretch; a negative
     one suits unstable flows, which amplify what goes wrong early.
 
-    Where a decoder does not meet the initial condition exactly, its miss is one more time
-    (Eq. 15–17 of the paper). Periodicity is always exact, so there is no boundary term.
+    What is not met exactly adds its own terms (Eq. 15–18 of the paper): the conditions at a
+    bounded domain's ends, and the initial condition of a decoder that does not impose it.
     """
     blueprint, basis = network.blueprint, network.basis
     spec, like = blueprint.spec, network.initial_state.bias
@@ -28,14 +29,29 @@ def weighted_residual(
     rows, times = torch.asarray(mu, device=like.device), torch.asarray(t, device=like.device)
     jet = network.jet(rows, times, initial)
 
-    system = System(spec, basis, rows.to(like.dtype))
-    residual = jet.rate - system.rate(jet.spectrum, times.to(like.dtype), jet.derivatives)
-    by_mode = horizon / (1 + system.linear.abs() * horizon).sqrt()
+    # In float32 an offset would swallow the field, and polynomials' derivatives their low modes.
+    if spec.is_periodic and not any(blueprint.scales.offset):
+        rows, times = rows.to(like.dtype), times.to(like.dtype)
+    spectrum = jet.spectrum.to(torch.promote_types(jet.spectrum.dtype, rows.dtype))
+    derivatives = {name: values.to(rows.dtype) for name, values in jet.derivatives.items()}
+    system = make_system(spec, basis, rows)
+    residual = system.to_state(jet.rate - system.rate(spectrum, times, derivatives))
+
+    stiffness = 1 + system.linear.abs() * horizon
+    with torch.no_grad():
+        for field, order, factor in system.varying_factors(
+            system.to_state(spectrum.detach()), times
+        ):
+            typical = factor.abs().mean(dim=(1, 2), keepdim=True)
+            stiffness[:, :, field] += typical * system.symbol(field, order).abs() * horizon
     by_time = like.new_tensor((t / horizon + 0.003) ** late_weight)[..., None, None]
     magnitude = like.new_tensor(blueprint.magnitude)[:, None]
-    residual = residual * (by_mode * by_time / magnitude)
+    terms = [residual * (horizon / stiffness.sqrt() * by_time / magnitude)]
+    if (miss := system.boundary_miss(spectrum, times)) is not None:
+        # A miss at an end leaves an error as lasting as one in the slowest modes.
+        terms.append(miss * (_BOUNDARY_WEIGHT * stiffness[..., 1:2].sqrt() * by_time / magnitude))
     if jet.start is not None:
         miss = jet.start - basis.from_coefficients(initial)[:, None]
-        weight = _INITIAL_WEIGHT * t.shape[1] ** 0.5 / magnitude
-        residual = torch.cat([residual, miss * weight], dim=1)
-    return torch.view_as_real(residual)
+        terms.append(miss * (_INITIAL_WEIGHT * t.shape[1] ** 0.5 / magnitude))
+    reals = [torch.view_as_real(term) if term.is_complex() else term for term in terms]
+    return torch.cat([term.flatten(1) for term in reals], dim=1) / t.shape[1] ** 0.5

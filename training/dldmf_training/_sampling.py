@@ -11,7 +11,7 @@ from dldmf_model.core import Doubles, Region
 _ON_LOW_FACE = 0.2
 _ON_HIGH_FACE = 0.04
 _NEAR_LOW_FACE = 0.25
-_MOST_CORNERS = 64
+_MOST_CORNERS = 16
 
 
 def sample_mu(spec: Spec, region: Region, count: int, rng: np.random.Generator) -> Doubles:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,21 +13,23 @@ from dldmf_model.core import (
     Description,
     Device,
     Region,
+    Surrogate,
     TrainingRecord,
     TrainingSettings,
     choose_device,
     first_problem,
 )
-from dldmf_model.network import Network
+from dldmf_model.network import Network, TorchBackend
 
-from ._descent import Descent
 from ._errors import TrainingError
 from ._package import package
 from ._reference import Reference
-from ._run import Progress, Report, stage, training_mode
-from ._scales import measure_scales
+from ._run import Report, stage, training_mode
+from ._schedule import Schedule
 from ._snapshot import load_snapshot, save_snapshot
+from ._survey import survey
 
+GOAL = 5e-5
 _SNAPSHOT_SECONDS = 5.0
 
 
@@ -40,13 +43,15 @@ def train(
     resume: bool = False,
     device: Device = "auto",
     report: Report = lambda _: None,
+    publish: Callable[[Checkpoint], object] | None = None,
 ) -> Checkpoint:
     """Train from the equation alone, measure against the solver, and publish to the store.
 
     `minutes`, `steps` and `seed` override the spec's `[training]` table. The run saves its state
     every few seconds, and with `resume` it carries on from there, under the settings it had.
+    It stops early once its mean error is within `GOAL`, or as small as its modes allow.
     """
-    path = store.root / "runs" / f"{spec.name}-{_fingerprint(spec)}.safetensors"
+    path = _snapshot_path(spec, store)
     if resume and not path.exists():
         raise TrainingError(
             f"{store.root} holds no interrupted run of this spec. Resuming needs the same store "
@@ -56,14 +61,30 @@ def train(
     base = TrainingSettings(**saved["settings"]) if saved else spec.training
     settings = _override(base, minutes=minutes, steps=steps, seed=seed)
 
-    scales, region, place = measure_scales(spec), Region.of(spec), choose_device(device)
+    found, region, place = survey(spec), Region.of(spec), choose_device(device)
+    shape = spec.network.model_copy(update={"modes": found.modes})
     with training_mode(settings.seed):
-        network = Network(spec, spec.network, scales).to(place)
-        descent = Descent(network, region, settings)
+        network = Network(spec, shape, found.scales).to(place)
+        settings = settings.model_copy(update={"batch": settings.batch or _batch_for(network)})
+        reference = Reference(network.blueprint, region, stage(report, "solving"))
+        schedule = Schedule(network, region, settings)
         if saved:
-            descent.restore(saved)
-        _descend(descent, path, report)
-        reference = Reference(network.blueprint, region, stage(report, "validating"))
+            schedule.restore(saved)
+
+        def error() -> float:
+            surrogate = Surrogate(
+                network.blueprint.spec, network.basis, TorchBackend(network, place)
+            )
+            return float(reference.compare(surrogate).overall[reference.judged].mean())
+
+        saved_at, training = -math.inf, stage(report, "training")
+        for fraction in schedule.run(error, max(GOAL, found.truncation)):
+            if time.monotonic() - saved_at > _SNAPSHOT_SECONDS:
+                save_snapshot(path, schedule.state())
+                saved_at = time.monotonic()
+            training(fraction)
+        save_snapshot(path, schedule.state())
+        stage(report, "validating")
         files, validation = package(network, reference)
 
     description = Description(
@@ -73,31 +94,41 @@ def train(
         fields=list(spec.outputs),
         domain=spec.domain,
         spec=spec.text,
-        network=spec.network,
-        scales=scales,
+        network=shape,
+        scales=found.scales,
         training=TrainingRecord(
-            settings=settings, steps=descent.steps, seconds=round(descent.seconds, 1), device=place
+            settings=settings,
+            steps=schedule.steps,
+            seconds=round(schedule.seconds, 1),
+            device=place,
         ),
         validation=validation,
     )
     checkpoint = Checkpoint.create(description, files)
-    store.add(checkpoint)
+    (publish or store.add)(checkpoint)
     path.unlink(missing_ok=True)
     return checkpoint
 
 
-def _descend(descent: Descent, path: Path, report: Report) -> None:
-    saved_at = -math.inf
-    while descent.progress < 1:
-        descent.step()
-        if time.monotonic() - saved_at > _SNAPSHOT_SECONDS or descent.progress >= 1:
-            save_snapshot(path, descent.state() | {"settings": descent.settings.model_dump()})
-            saved_at = time.monotonic()
-        report(Progress("training", descent.progress))
+def _batch_for(network: Network) -> int:
+    """More μ for more parameters, unless each is costly."""
+    spec = network.blueprint.spec
+    return (
+        128
+        if len(spec.parameters) > 1 and network.basis.size <= 128
+        else 32
+        if len(spec.axes) == 2
+        else 64
+    )
 
 
-def _fingerprint(spec: Spec) -> str:
-    return hashlib.sha256(b"".join([spec.text.encode(), *spec.data.values()])).hexdigest()[:12]
+def has_interrupted_run(spec: Spec, store: Store) -> bool:
+    return _snapshot_path(spec, store).exists()
+
+
+def _snapshot_path(spec: Spec, store: Store) -> Path:
+    fingerprint = hashlib.sha256(b"".join([spec.text.encode(), *spec.data.values()])).hexdigest()
+    return store.root / "runs" / f"{spec.name}-{fingerprint[:12]}.safetensors"
 
 
 def _override(settings: TrainingSettings, **given: float | None) -> TrainingSettings:

@@ -11,13 +11,11 @@ _HARMONICS = 4
 
 
 class _PointEncoder(nn.Module):
-    """h_x [block, *point, width]: an MLP of the first few harmonics, so that it is periodic."""
+    """h_x [block, *point, width]: an MLP of the smoothest features, periodic if they are."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        modes, width = blueprint.settings.modes, blueprint.settings.width
-        low = range(1, min(modes, _HARMONICS + 1))
-        self._chosen = [*low, *(modes + k for k in low)]
+        width, self._chosen = blueprint.settings.width, blueprint.basis.low_features(_HARMONICS)
         self.first = nn.ModuleList(nn.Linear(len(self._chosen), width) for _ in blueprint.spec.axes)
         self.second = nn.Linear(width, width, bias=False)
 

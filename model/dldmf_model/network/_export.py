@@ -35,7 +35,7 @@ def export_graphs(network: Network) -> dict[str, bytes]:
         "mu": mu,
         "t": (torch.zeros(3, 5, dtype=torch.float64), {0: blocks, 1: times}),
         "features": (
-            [torch.ones(3, 2 * settings.modes, 7 + 4 * i) for i in range(len(spec.axes))],
+            [torch.ones(3, network.basis.feature_count, 7 + 4 * i) for i in range(len(spec.axes))],
             [{0: blocks, 2: torch.export.Dim(axis)} for axis in spec.axes],
         ),
         "initial": (torch.ones(2, len(spec.fields), network.basis.size), {0: rows}),

@@ -49,7 +49,7 @@ class Network(nn.Module):
 
     def __init__(self, spec: Spec, settings: NetworkSettings, scales: Scales) -> None:
         super().__init__()
-        self.blueprint = blueprint = Blueprint(spec, settings, scales)
+        self.blueprint = blueprint = Blueprint(spec.centred(scales.offset), settings, scales)
         self.basis = blueprint.basis
         self.parameter_encoder = ParameterEncoder(blueprint)
         self.initial_state = nn.Linear(settings.code, settings.latent)

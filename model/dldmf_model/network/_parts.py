@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
-from .._basis import Basis, make_basis
+from .._basis import Basis
+from .._discretise import make_basis
 from .._settings import NetworkSettings, Scales
 from .._spec import Spec
 
@@ -21,7 +22,7 @@ class Blueprint:
 
     @property
     def basis(self) -> Basis:
-        return make_basis(self.spec.domain.intervals, self.settings.modes)
+        return make_basis(self.spec, self.settings.modes)
 
     @property
     def magnitude(self) -> tuple[float, ...]:

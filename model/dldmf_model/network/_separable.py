@@ -1,7 +1,6 @@
 """The decoder that keeps space out of its MLP."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ class SeparableDecoder(Decoder):
     """u = MLP([z; h_param]) · h_x: one MLP call for each time, then one matrix product.
 
     h_x is the basis itself, so periodicity is exact, and so is the initial condition: the MLP
-    gives only the change from it. On a line, a latent shift with a learned speed carries the
+    gives only the change from it. On a periodic line, a shift with a learned speed carries the
     whole field along x, which leaves the MLP to learn only how its shape changes.
     """
 
@@ -31,15 +30,12 @@ class SeparableDecoder(Decoder):
         self.inner = nn.ModuleList(
             nn.Linear(width, width, bias=False) for _ in range(settings.depth - 1)
         )
-        # Spectra fall off with the mode number, and so do the outputs' starting sizes.
-        index = torch.arange(2.0 * settings.modes) % settings.modes
-        waves = reduce(torch.hypot, torch.meshgrid([index] * len(spec.axes), indexing="ij"))
         scale = torch.outer(
-            torch.tensor(blueprint.magnitude), 1 / (1 + waves.flatten()) ** len(spec.axes)
+            torch.tensor(blueprint.magnitude), torch.tensor(self._basis.falloff()).float()
         )
         self.register_buffer("output_scale", scale.flatten(), persistent=False)
         self.output = nn.Parameter(1e-3 * torch.randn(width, scale.numel()))
-        is_line = len(spec.axes) == 1
+        is_line = len(spec.axes) == 1 and spec.is_periodic
         self.shift_speed = (
             nn.Parameter(torch.zeros(len(spec.parameters) + 1, 1)) if is_line else None
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ._check import check
 from ._evaluate import evaluate
 from ._finetune import finetune
 from ._models import models
@@ -27,7 +28,9 @@ class _Commands(click.Group):
             raise
 
 
-@click.group(cls=_Commands, commands=[serve, worker, solve, models, train, finetune, evaluate])
+@click.group(
+    cls=_Commands, commands=[serve, worker, solve, models, check, train, finetune, evaluate]
+)
 @click.version_option(package_name="dldmf")
 def main() -> None:
     """Solutions of parameterized PDEs in well under a millisecond.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ._options import device_option, json_option, option, store_option
+from ._values import MU
 
 if TYPE_CHECKING:
     from dldmf_training import Score
@@ -22,6 +23,10 @@ _COLUMNS = {
 @click.argument("name", metavar="MODEL")
 @option("--samples", type=click.IntRange(1, 100_000), default=32, help="μ in and out of range.")
 @option("--seed", type=click.IntRange(min=0), help="[default: fresh μ every time]")
+@option(
+    "--against", type=click.Path(exists=True, dir_okay=False), help="A .npz of x, t and u[t, x]."
+)
+@option("--mu", type=MU, help="The parameters of that file.")
 @option("--field", help="By default the model's first.")
 @option(
     "--output",
@@ -33,7 +38,14 @@ _COLUMNS = {
 @device_option
 @json_option
 def evaluate(
-    name: str, output: Path | None, store: Path | None, device: Any, as_json: bool, **options: Any
+    name: str,
+    against: str | None,
+    mu: Any,
+    output: Path | None,
+    store: Path | None,
+    device: Any,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Measure MODEL's surrogate against the solver, in and beyond its trained range and times."""
     import orjson
@@ -43,11 +55,18 @@ def evaluate(
 
     if output and output.suffix.lower() != ".png":
         raise click.BadParameter(f"{output} must end in .png", param_hint="-o")
+    if (against is None) != (mu is None):
+        raise click.UsageError("--against and --mu go together")
     model = dldmf_model.load(name, store=store, device=device)
     import dldmf_training
 
-    with ProgressBar() as bar:
-        found = dldmf_training.evaluate(model, report=lambda f: bar.show("solving", f), **options)
+    if against:
+        found = dldmf_training.evaluate_against(model, against, mu, options["field"])
+    else:
+        with ProgressBar() as bar:
+            found = dldmf_training.evaluate(
+                model, report=lambda f: bar.show("solving", f), **options
+            )
     region = model.card.validation.region
     if as_json:
         report = {
@@ -58,7 +77,7 @@ def evaluate(
         click.echo(orjson.dumps(report))
     else:
         click.echo(
-            f"{model.reference}, trained for {region}. Mean (worst); Out-t is up to twice that."
+            f"{model.reference}, trained for {region}. Each cell is the mean (worst) over μ."
         )
         header = ["", *(title for title, _ in _COLUMNS.values()), "hold last frame"]
         rows = [header, *map(_cells, found.scores)]

@@ -33,7 +33,7 @@ def finetune(
         json.dumps(result.model_dump())
         if as_json
         else f"Published {result.model}: the error there fell from {result.error_before:.3%} to "
-        f"{result.error_after:.3%}. Ask for it by that name."
+        f"{result.error_after:.3%}. Ask for it by that name. {result.advice or ''}"
     )
 
 
@@ -70,4 +70,4 @@ def _tune_here(
             parent, region, device=device, report=lambda p: bar.show(p.stage, p.fraction), **options
         )
     store.add(checkpoint)
-    return result_of(checkpoint)
+    return result_of(checkpoint.card)

@@ -11,14 +11,12 @@ from ._options import device_option, json_option, option, store_option
 if TYPE_CHECKING:
     from dldmf_model import Card
 
-_ENOUGH_TRUSTED = 0.97
-
 
 @click.command()
 @click.argument("spec_file", metavar="SPEC.toml", type=click.Path(exists=True, dir_okay=False))
 @store_option
-@option("--minutes", type=float, help="The time budget for training.  [default: the spec's, or 5]")
-@option("--steps", type=int, help="Stop after this many steps, which makes a run repeatable.")
+@option("--minutes", type=float, help="The time budget for training.  [default: the spec's, or 8]")
+@option("--steps", type=int, help="Take exactly this many steps, and do not stop early.")
 @option("--seed", type=int, help="[default: the spec's, or 0]")
 @option("--resume", is_flag=True, help="Carry on with this spec's interrupted run.")
 @option("--promote", is_flag=True, help="Make the new version what the bare name means.")
@@ -28,6 +26,8 @@ def train(spec_file: str, store: Path | None, promote: bool, as_json: bool, **op
     """Train a model from its equation, measure it against the solver, and publish it."""
     from dldmf_client.progress import ProgressBar
     from dldmf_model import Spec, Store
+
+    from ..jobs import result_of
 
     spec, target = Spec.read(spec_file), Store(store)
     import dldmf_training
@@ -44,25 +44,21 @@ def train(spec_file: str, store: Path | None, promote: bool, as_json: bool, **op
     if promote:
         target.promote(card.reference)
     is_default = target.resolve(card.name)[1] == card.version
+    advice = result_of(card).advice
     if as_json:
-        outcome = {"model": card.reference, "default": is_default}
+        outcome = {"model": card.reference, "default": is_default, "advice": advice}
         click.echo(json.dumps(outcome | card.model_dump(include={"training", "validation"})))
     else:
-        _describe(card, is_default)
+        _describe(card, is_default, advice)
 
 
-def _describe(card: "Card", is_default: bool) -> None:
+def _describe(card: "Card", is_default: bool, advice: str | None) -> None:
     measured = card.validation
     click.echo(
         f"Published {card.reference}. Against the solver on {measured.samples} μ, its mean error "
         f"is {measured.mean_error:.3%} and its worst {measured.worst_error:.3%}."
     )
-    if measured.unconverged:
-        click.echo(f"The solver did not converge for {measured.unconverged} of them.")
-    if measured.trusted_share < _ENOUGH_TRUSTED:
-        click.echo(
-            f"At the default tolerance it answers {measured.trusted_share:.0%} of them, and the "
-            "solver the rest. Train for longer, narrow the ranges, or raise `modes` in [network]."
-        )
+    if advice:
+        click.echo(advice)
     if not is_default:
         click.echo(f"To make {card.name} mean it: dldmf models promote {card.reference}")

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 from starlette.types import ASGIApp
 
-from dldmf_client.schemas import FineTuneRequest, Problem, SolveRequest
+from dldmf_client.schemas import Problem, SolveRequest
 from dldmf_model import Store
 from dldmf_model.core import usable_cores
 
@@ -40,7 +40,7 @@ class _App(FastAPI):
         """Add what the routes and the gate do by themselves, and drop errors that none sends."""
         description = super().openapi()
         components = description["components"]
-        own: Any = [(schema, "validation") for schema in (SolveRequest, FineTuneRequest, Problem)]
+        own: Any = [(schema, "validation") for schema in (SolveRequest, Problem)]
         found = models_json_schema(own, ref_template="#/components/schemas/{model}")[1]
         components["schemas"] |= found["$defs"]
         for unused in ("HTTPValidationError", "ValidationError"):

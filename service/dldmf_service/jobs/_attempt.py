@@ -10,15 +10,22 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from dldmf_model import DldmfError, Store
+from dldmf_client.schemas import TrainRequest
+from dldmf_model import Checkpoint, DldmfError, Spec, Store
 from dldmf_model.core import target_region
 
 from ._records import Jobs
+from ._result import result_of
 
 _NICENESS = 10  # Solves on the same machine come first.
 _SECONDS_BETWEEN_REPORTS = 0.5
 # Where each stage starts and ends on the job's own scale.
-_STAGES = {"solving": (0.1, 0.3), "tuning": (0.3, 0.7), "validating": (0.7, 1.0)}
+_STAGES = {
+    "solving": (0.1, 0.3),
+    "tuning": (0.3, 0.95),
+    "training": (0.3, 0.95),
+    "validating": (0.95, 1.0),
+}
 
 
 def _leave_with_parent() -> None:
@@ -45,18 +52,32 @@ def attempt(jobs: Jobs, job_id: str, device: Any) -> None:
                 jobs.report(job_id, now.stage, start + (end - start) * now.fraction)
             reported = time.monotonic()
 
-    request = jobs.get(job_id).request
+    def publish(checkpoint: Checkpoint) -> None:
+        jobs.succeed(job_id, checkpoint, result_of(checkpoint.card))
+
+    request, store = jobs.get(job_id).request, jobs.store
     try:
-        parent = jobs.store.read(request.model)
-        checkpoint = dldmf_training.finetune(
-            parent,
-            target_region(parent, request.mu, request.t_max),
-            method=request.method,
-            outer_layers=request.outer_layers,
-            device=device,
-            report=report,
-        )
-        jobs.succeed(job_id, checkpoint)
+        if isinstance(request, TrainRequest):
+            spec = Spec.parse(request.spec)
+            resume = jobs.get(job_id).stage == "training" and dldmf_training.has_interrupted_run(
+                spec, store
+            )
+            dldmf_training.train(
+                spec,
+                store,
+                minutes=request.minutes,
+                resume=resume,
+                device=device,
+                report=report,
+                publish=publish,
+            )
+        else:
+            parent = store.read(request.model)
+            region = target_region(parent, request.mu, request.t_max)
+            options: Any = request.model_dump(include={"method", "outer_layers"})
+            publish(
+                dldmf_training.finetune(parent, region, **options, device=device, report=report)
+            )
     except DldmfError as error:
         jobs.fail(job_id, str(error))
     except TimeoutError:

@@ -15,9 +15,11 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
-from dldmf_client.schemas import FineTuneRequest, Job, JobResult
+from dldmf_client.schemas import FineTuneRequest, Job, JobResult, TrainRequest
 from dldmf_model import Checkpoint, ConflictError, DldmfError, Store
 from dldmf_model.core import LOCK_SECONDS, first_problem, quote, write_durably
+
+JobRequest = FineTuneRequest | TrainRequest
 
 MOST_ATTEMPTS = 3
 _ID = re.compile("[0-9a-f]{32}")
@@ -34,7 +36,7 @@ class QueueFullError(DldmfError):
 class _Record(BaseModel):
     format: int = 1
     job: Job
-    sent: str
+    sent: JobRequest
     """The request as it arrived, to tell a repeat from another one with the same key."""
 
 
@@ -74,22 +76,20 @@ class Jobs:
         jobs = self._readable([marker.name for marker in self._open.glob("*")])
         return sorted((job for job in jobs if not job.has_ended), key=lambda job: job.created)
 
-    def repeat_of(self, key: str | None, sent: FineTuneRequest) -> Job | None:
+    def repeat_of(self, key: str | None, sent: JobRequest) -> Job | None:
         """The job that this idempotency key already has."""
         try:
             record = self._read(_id_for(key))
         except JobNotFoundError:
             return None
-        if FineTuneRequest.model_validate_json(record.sent) != sent:
+        if record.sent != sent:
             raise ConflictError(
                 f"the Idempotency-Key belongs to the job {record.job.id}, which has another "
                 "request. Use a new key"
             )
         return record.job
 
-    def add(
-        self, key: str | None, sent: FineTuneRequest, pinned: FineTuneRequest, limit: int
-    ) -> Job:
+    def add(self, key: str | None, sent: JobRequest, pinned: JobRequest, limit: int) -> Job:
         job = Job(id=_id_for(key), request=pinned, created=datetime.now(UTC))
         self._open.mkdir(parents=True, exist_ok=True)
         with self._locked("submissions"):
@@ -99,7 +99,7 @@ class Jobs:
                 raise QueueFullError(f"{limit} jobs are unfinished, which is the limit. Try later")
             # The marker comes first: one without a record is harmless, the reverse a lost job.
             write_durably(self._open / job.id, b"")
-            self._write(_Record(job=job, sent=sent.model_dump_json()))
+            self._write(_Record(job=job, sent=sent))
         return job
 
     def cancel(self, job_id: str) -> Job:
@@ -155,12 +155,12 @@ class Jobs:
             if not job.has_ended:
                 job.status, job.error = "failed", reason
 
-    def succeed(self, job_id: str, checkpoint: Checkpoint) -> None:
+    def succeed(self, job_id: str, checkpoint: Checkpoint, result: JobResult) -> None:
         """Publish the result and end the job, unless it has ended."""
         with self._change(job_id) as job:
             if not job.has_ended:
                 # Named before it is published, so that after a crash it is known whose it is.
-                job.result = result_of(checkpoint)
+                job.result = result
                 self._write(self._read_raw(job_id).model_copy(update={"job": job}))
                 self.store.add(checkpoint)
                 job.status, job.stage, job.progress = "succeeded", None, 1.0
@@ -224,13 +224,6 @@ class Jobs:
 
     def _write(self, record: _Record) -> None:
         write_durably(self._path(record.job.id), record.model_dump_json(indent=2).encode())
-
-
-def result_of(checkpoint: Checkpoint) -> JobResult:
-    tuned = checkpoint.card.finetune
-    assert tuned is not None
-    before, after = tuned.error_before, tuned.error_after
-    return JobResult(model=checkpoint.card.reference, error_before=before, error_after=after)
 
 
 def _id_for(key: str | None) -> str:

@@ -1,0 +1,73 @@
+"""dldmf check."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from ._options import json_option
+
+if TYPE_CHECKING:
+    from dldmf_model import Spec
+
+_SHARP = 1e-3
+
+
+@click.command()
+@click.argument("spec_file", metavar="SPEC.toml", type=click.Path(exists=True, dir_okay=False))
+@json_option
+def check(spec_file: str, as_json: bool) -> None:
+    """Show how a spec is understood, and solve it at a few corners."""
+    import orjson
+
+    from dldmf_model import Spec, SpecError
+
+    spec = Spec.read(spec_file)
+    lines = list(_statement(spec))
+    if not as_json:
+        click.echo("\n".join(lines))
+    import dldmf_training
+
+    try:
+        found = dldmf_training.survey(spec)
+    except SpecError as error:
+        raise SpecError(f"{spec_file}: {error}") from None
+    if as_json:
+        return click.echo(
+            orjson.dumps({"problem": lines, "modes": found.modes, "corners": found.corners})
+        )
+    click.echo()
+    for corner in found.corners:
+        mu = ", ".join(f"{name}={value:.4g}" for name, value in corner.mu.items())
+        spans = zip(spec.outputs, corner.least, corner.largest, strict=True)
+        sizes = "; ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
+        click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
+    click.echo(f"\nReady to train, with {found.modes} modes.")
+    if found.truncation > _SHARP:
+        click.echo(
+            f"They miss {found.truncation:.1%} of the sharpest corner; the solver answers there."
+        )
+    return None
+
+
+def _statement(spec: "Spec") -> Iterator[str]:
+    from dldmf_model.core import Region, show
+
+    space = ", ".join(
+        f"{n} in [{a:g}, {b:g}]" for n, (a, b) in zip(spec.axes, spec.domain.intervals, strict=True)
+    )
+    yield f"{spec.name}: {space}{' (periodic)' * spec.is_periodic}, {Region.of(spec)}"
+    yield from (f"  {name} = {show(value)}" for name, value in spec.derived.items())
+    for field, rate, start, ends in zip(
+        spec.fields, spec.rates, spec.initial, spec.boundary, strict=True
+    ):
+        yield f"  {field}_t = {show(rate)}"
+        given = f"samples of shape {start.shape}" if hasattr(start, "shape") else show(start)
+        yield f"  {field}({', '.join(spec.axes)}, 0) = {given}"
+        for x, end in zip(spec.domain.x, ends or (), strict=False):
+            robin = (
+                f" + ({show(end.of_value)}) * {field}({x:g}, t)"
+                if end.of_slope and end.of_value
+                else ""
+            )
+            yield f"  {field}{'_x' * bool(end.of_slope)}({x:g}, t){robin} = {show(end.target)}"

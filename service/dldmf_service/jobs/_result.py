@@ -1,0 +1,39 @@
+"""What a finished job reports."""
+
+from dldmf_client.schemas import JobResult
+from dldmf_model import Card
+
+_ACCURATE_ENOUGH = 1e-3
+_TRUSTED_ENOUGH = 0.97
+
+
+def result_of(card: Card) -> JobResult:
+    return JobResult(
+        model=card.reference,
+        error_before=card.finetune.error_before if card.finetune else None,
+        error_after=card.validation.mean_error,
+        advice=_advice(card),
+    )
+
+
+def _advice(card: Card) -> str | None:
+    """What to change, if a model is not accurate enough."""
+    measured = card.validation
+    if measured.mean_error <= _ACCURATE_ENOUGH and measured.trusted_share >= _TRUSTED_ENOUGH:
+        return None
+    remedies = [
+        f"train for longer than {card.training.seconds / 60:.2g} minutes",
+        "narrow the ranges or shorten t",
+        f"raise modes above {card.network.modes} in [network] if the solution has sharp fronts",
+    ]
+    if card.finetune:
+        remedies = ["use the method 'full'"] * (card.finetune.method == "svd") + remedies[1:2]
+    if measured.unconverged:
+        remedies.insert(
+            0, f"leave out where the solver fails, as for {measured.unconverged} samples"
+        )
+    return (
+        f"It is not accurate enough: its mean error is {measured.mean_error:.2%}, and it answers "
+        f"{measured.trusted_share:.0%} of μ at every time within the default tolerance. The solver "
+        f"answers the rest. To improve it: {'; or '.join(remedies)}."
+    )

@@ -1,0 +1,81 @@
+"""How long to train: in rounds that double in length, until the network is accurate enough."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from dldmf_model.core import Region, TrainingSettings
+from dldmf_model.network import Network
+
+from ._descent import Descent
+
+_FIRST_ROUND = 1500
+_GROWTH = 2.5
+# A round that ends this far off has found a wrong solution, so the next starts again from t = 0.
+_LOST = 0.05
+
+
+@dataclass
+class _Round:
+    """`steps` is None for a round that takes all the time that is left."""
+
+    steps: int | None
+    grows: bool = True
+    steps_before: int = 0
+    seconds_before: float = 0.0
+
+
+class Schedule:
+    """Each round takes the learning rate down to zero, which is when a network is at its best.
+
+    With `steps` in the settings there is one round of that length, and no early stop.
+    """
+
+    def __init__(self, network: Network, region: Region, settings: TrainingSettings) -> None:
+        self._network, self._region, self._settings = network, region, settings
+        self._begin(_Round(settings.steps or _FIRST_ROUND))
+
+    def _begin(self, plan: _Round) -> None:
+        minutes = max(1e-9, self._settings.minutes - plan.seconds_before / 60)
+        settings = self._settings.model_copy(update={"steps": plan.steps, "minutes": minutes})
+        self._round = plan
+        self._descent = Descent(
+            self._network, self._region, settings, drawn=plan.steps_before, grows=plan.grows
+        )
+
+    @property
+    def steps(self) -> int:
+        return self._round.steps_before + self._descent.steps
+
+    @property
+    def seconds(self) -> float:
+        return self._round.seconds_before + self._descent.seconds
+
+    def run(self, error: Callable[[], float], goal: float) -> Iterator[float]:
+        """Yield the share of the budget that is spent, after each step."""
+        budget = 60 * self._settings.minutes
+        while True:
+            while self._descent.progress < 1:
+                self._descent.step()
+                yield (
+                    self._descent.progress
+                    if self._settings.steps
+                    else min(1, self.seconds / budget)
+                )
+            left, took = budget - self.seconds, self._descent.seconds
+            if self._settings.steps or left < took or (found := error()) <= goal:
+                return
+            has_room_for_two = left > (_GROWTH + _GROWTH**2 / 2) * took
+            steps = round(_GROWTH * self._descent.steps) if has_room_for_two else None
+            self._begin(_Round(steps, not found <= _LOST, self.steps, self.seconds))
+
+    def state(self) -> dict[str, Any]:
+        return self._descent.state() | {
+            "round": asdict(self._round),
+            "settings": self._settings.model_dump(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        saved = _Round(**state["round"])
+        self._begin(_Round(self._settings.steps) if self._settings.steps else saved)
+        self._descent.restore(state)
