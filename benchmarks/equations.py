@@ -64,9 +64,7 @@ def example(name: str, minutes: float | None, references: Path | None) -> list[o
         return [*row, "–", "–"]
     path, mu = references / PUBLISHED[name][0], [PUBLISHED[name][1]]
     file = np.load(path)
-    solved = model.solve(
-        mu, x=file["x"], t=file["t"], tolerance=2e-5 if name != "allen-cahn" else 1e-4
-    )
+    solved = model.solve(mu, x=file["x"], t=file["t"], tolerance=1e-4, fallback="always")
     by_solver = np.linalg.norm(solved.u - file["u"]) / np.linalg.norm(file["u"])
     return [
         *row,

@@ -1,4 +1,4 @@
-"""The surrogate against classical solvers, in-process. Rewrites a table in docs/performance.md."""
+"""The surrogate against classical solvers, in-process. Rewrites tables in docs/performance.md."""
 
 from collections.abc import Callable
 from itertools import product
@@ -6,8 +6,9 @@ from itertools import product
 import numpy as np
 
 import dldmf_model
+from dldmf_model.core import Plan
 
-from . import cdr, peers
+from . import cdr, flow, peers
 from .report import machine, percent, publish, race
 
 ALLOWED_ERROR = 1e-3
@@ -35,7 +36,7 @@ def tune(
 
 def compare(name: str, batch: int, t: np.ndarray, points: slice, calls: int) -> list[str]:
     model, rng, x = dldmf_model.load("cdr", device="cpu"), np.random.default_rng(), cdr.X[points]
-    check = cdr.draw_mixed(70, rng)
+    check = cdr.draw_mixed(140, rng)
     exact = cdr.truth(check, t)[..., points]
 
     def error(solve: peers.Solve) -> float:
@@ -46,18 +47,106 @@ def compare(name: str, batch: int, t: np.ndarray, points: slice, calls: int) -> 
 
     tuned = {"dldmf": (ours, percent(error(ours)))}
     tuned |= {label: tune(peer, t, x, error) for label, peer in PEERS.items()}
+    tuned["POD"] = (pod := interpolation(t, x), percent(error(pod)))
     seconds = race(
         {label: solve for label, (solve, _) in tuned.items()},
         lambda: rng.permutation(cdr.draw_mixed(max(batch, 7), rng))[:batch],
         calls,
     )
     cells = [f"{seconds[label] * 1e3:.3g} ms ({note})" for label, (_, note) in tuned.items()]
-    return [name, *cells, *(f"{seconds[label] / seconds['dldmf']:.1f}×" for label in PEERS)]
+    gain = min(seconds[label] for label in PEERS) / seconds["dldmf"]
+    return [name, *cells[:-1], f"**{gain:.1f}×**", cells[-1]]
+
+
+def interpolation(t: np.ndarray, x: np.ndarray) -> peers.Solve:
+    """POD of 700 accurate solutions, with radial basis functions between them."""
+    from scipy.interpolate import RBFInterpolator
+
+    mu = cdr.draw_mixed(700, np.random.default_rng(0))
+    snapshots = peers.strang(64, 4, t, x)(mu).reshape(len(mu), -1)
+    modes = np.linalg.eigh(snapshots @ snapshots.T)[1][:, -60:].T @ snapshots
+    modes /= np.linalg.norm(modes, axis=1, keepdims=True)
+    weights = RBFInterpolator(mu, snapshots @ modes.T)
+    return lambda mu: (np.float32(weights(mu)) @ modes).reshape(len(mu), len(t), -1)
+
+
+def navier_stokes() -> list[str]:
+    model, rng = dldmf_model.load("navier-stokes", device="cpu"), np.random.default_rng()
+    check = flow.draw(8, rng)
+    exact = flow.truth(check)
+
+    def error(solve: Callable[[float], np.ndarray]) -> float:
+        return cdr.relative_l2(np.array([solve(value) for value in check]), exact).mean()
+
+    def ours(reynolds: float) -> np.ndarray:
+        return model.solve([reynolds], x=flow.X, y=flow.X, t=flow.T).u
+
+    settings = product((24, 28, 32, 36, 48), (1, 2, 3, 4, 6, 8), (2, 4))
+    for points, substeps, order in sorted(settings, key=lambda s: s[0] ** 2 * s[1] * s[2]):
+        if (found := error(peer := flow.exponax(points, substeps, flow.T, order))) <= ALLOWED_ERROR:
+            break
+    seconds = race({"ours": ours, "peer": peer}, lambda: flow.draw(1, rng)[0], 40)
+    note = f"{percent(found)}; {points}² points, {40 * substeps} steps of order {order}"
+    return _pair("Navier–Stokes, 41 × 64²", seconds, percent(error(ours)), f"exponax ({note})")
+
+
+def paper_network() -> list[str]:
+    import torch
+
+    from dldmf_model.core import Blocks, Surrogate
+    from dldmf_model.network import TorchBackend, load_network
+
+    model, rng = dldmf_model.load("cdr-paper", device="cpu"), np.random.default_rng()
+    network = load_network(dldmf_model.Store().read("cdr-paper"))
+    eager = Surrogate(model.spec, network.basis, TorchBackend(network, "cpu"))
+    runners = {
+        "ours": lambda mu: model.solve(mu, x=cdr.X, t=cdr.IN_T),
+        "peer": lambda mu: eager.solve(mu[None], Blocks.grid(cdr.IN_T, cdr.X), 0),
+    }
+    seconds = race(runners, lambda: rng.uniform(1, 5, 3), 40)
+    peer = f"eager torch with torchdiffeq, {torch.get_num_threads()} threads"
+    return _pair("`cdr-paper`, 100 × 256", seconds, "the same weights", peer)
+
+
+def _pair(name: str, seconds: dict[str, float], ours: str, peer: str) -> list[str]:
+    mine, theirs = seconds["ours"], seconds["peer"]
+    return [
+        name,
+        f"{mine * 1e3:.3g} ms ({ours})",
+        f"{theirs * 1e3:.3g} ms: {peer}",
+        f"**{theirs / mine:.1f}×**",
+    ]
+
+
+def guard_share() -> str:
+    model, rng = dldmf_model.load("cdr", device="cpu"), np.random.default_rng()
+
+    def whole(mu: np.ndarray) -> None:
+        model.solve(mu, x=cdr.X, t=cdr.IN_T)
+
+    def unguarded(mu: np.ndarray) -> None:
+        model.answer(Plan(model.check(mu, x=cdr.X, t=cdr.IN_T), *decided))
+
+    decided = (np.zeros(1), np.zeros(0, int))
+    seconds = race({"whole": whole, "unguarded": unguarded}, lambda: rng.uniform(0, 20, 3), 500)
+    return f"The error estimate adds {seconds['whole'] / seconds['unguarded'] - 1:.0%} to the first row's solve."
 
 
 def main() -> None:
-    header = ["request", "dldmf", *PEERS, *(f"gain on {label}" for label in PEERS)]
-    publish("performance.md", "cdr", header, [compare(*case) for case in CASES], f"On {machine()}.")
+    header = ["request", "dldmf", *PEERS, "gain on the faster", "POD, for information"]
+    publish(
+        "performance.md",
+        "cdr",
+        header,
+        [compare(*case) for case in CASES],
+        f"{guard_share()} On {machine()}.",
+    )
+    publish(
+        "performance.md",
+        "others",
+        ["request", "dldmf", "peer", "gain"],
+        [navier_stokes(), paper_network()],
+    )
 
 
 if __name__ == "__main__":

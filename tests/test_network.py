@@ -127,6 +127,25 @@ def test_the_derivatives_match_central_differences(trained):
         )
 
 
+def test_its_jacobian_matches_central_differences_in_float64(trained):
+    network, t = load_network(trained).double().requires_grad_(False), np.array([0.11, 0.43, 0.97])
+    found = Model(trained).jacobian([0.7], x=X, t=t, derivatives=["x", "t"], fallback="none")
+
+    def u(a, x, later):
+        mu, basis = torch.tensor([[0.7 + a]], dtype=torch.float64), network.basis
+        initial = basis.to_coefficients(initial_spectrum(trained.spec, basis, mu))
+        features = [basis.features(0, torch.asarray(X + x)[None], mu.dtype)]
+        return network(mu, torch.asarray(t + later)[None], features, initial, torch.tensor([0]))[
+            0, 0
+        ].numpy()
+
+    for nudge, derivative in zip(
+        1e-6 * np.eye(3), (found.jacobian[..., 0], found.du_dx, found.du_dt), strict=True
+    ):
+        exact = (u(*nudge) - u(*-nudge)) / 2e-6
+        assert np.linalg.norm(derivative - exact) <= 1e-4 * np.linalg.norm(exact)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ["cdr", "cdr-sine", "cdr-paper", "navier-stokes"])
 def test_the_back_ends_agree_on_a_bundled_model(store, name, device):

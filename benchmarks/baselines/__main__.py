@@ -12,7 +12,7 @@ from .. import cdr
 from ..report import percent, publish
 from . import ablations, family, latent, static
 
-SECONDS = 20
+SECONDS = 15
 SEEDS = 3
 # The name, the method, and on how many of the training μ it is judged.
 METHODS: list[tuple[str, family.Method, int]] = [

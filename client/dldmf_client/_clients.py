@@ -107,6 +107,7 @@ class Client(_Base[httpx.Client]):
     _http_type = httpx.Client
 
     solve = _blocking(_solve.solve)
+    jacobian = _blocking(_solve.jacobian)
     models = _blocking(_models.models)
     card = _blocking(_models.card)
     promote = _blocking(_models.promote)
@@ -144,6 +145,7 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     _http_type = httpx.AsyncClient
 
     solve = _awaiting(_solve.solve)
+    jacobian = _awaiting(_solve.jacobian)
     models = _awaiting(_models.models)
     card = _awaiting(_models.card)
     promote = _awaiting(_models.promote)

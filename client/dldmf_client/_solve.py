@@ -14,6 +14,8 @@ from ._exchange import Call, Operation, Policy, encode, exchange
 Mu: TypeAlias = Mapping[str, float] | Sequence[Mapping[str, float] | ArrayLike] | ArrayLike
 Axis: TypeAlias = Mapping[str, float] | ArrayLike
 
+_Values: TypeAlias = NDArray[np.floating[Any]]
+
 _HEADERS = {"content-type": wire.MEDIA_TYPE, "accept": wire.MEDIA_TYPE}
 # Few enough for the solver to answer them all within the default time-out.
 _ROWS_IN_A_CHUNK = 4096
@@ -25,9 +27,13 @@ class Solution:
 
     model: str
     dims: tuple[str, ...]
-    u: NDArray[np.float32]
+    u: _Values
     source: list[Literal["surrogate", "solver"]]
     error_estimate: list[float | None]
+    jacobian: _Values | None = None
+    du_dx: _Values | None = None
+    du_dy: _Values | None = None
+    du_dt: _Values | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,7 +51,8 @@ def solve(
     points: ArrayLike | None = None,
     field: str | None = None,
     tolerance: float | None = None,
-    fallback: Literal["solver", "reject", "none"] | None = None,
+    fallback: Literal["solver", "reject", "none", "always"] | None = None,
+    reduce: Literal["mean", "integral", "min", "max"] | None = None,
 ) -> Operation[Solution]:
     """u on the grid t × x [× y], or at `points` given as rows of [x, t] or [x, y, t].
 
@@ -59,20 +66,37 @@ def solve(
         tolerance: The largest relative RMS error accepted at any time; 0.01 by default.
         fallback: For a μ that the surrogate cannot answer within tolerance: "solver" (the default)
             computes it numerically, "reject" raises, and "none" returns the surrogate's answer.
+            "always" gives every μ to the solver.
+        reduce: Over the grid's points in space, or over the whole domain if only t is given.
     """
-    where = {"x": x, "y": y, "t": t, "points": points}
-    given = where | {"model": model, "field": field, "tolerance": tolerance, "fallback": fallback}
+    request = {"x": x, "y": y, "t": t, "points": points, "field": field, "reduce": reduce}
+    request |= {"model": model, "tolerance": tolerance, "fallback": fallback}
+    return _in_chunks(policy, "/v1/solve", mu, request)
+
+
+def jacobian(policy: Policy, /, model: str, mu: Mu, **request: Any) -> Operation[Solution]:
+    """As `solve`, with ∂u/∂μ in `jacobian`. `derivatives=["x", "t"]` adds `du_dx` and `du_dt`."""
+    return _in_chunks(policy, "/v1/jacobian", mu, request | {"model": model})
+
+
+def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Operation[Solution]:
     request = {key: value for key, value in given.items() if value is not None}
+
+    def ask(rows: Any) -> Operation[Solution]:
+        return exchange(policy, Call("POST", path, encode(request | {"mu": rows}), _HEADERS), _read)
+
     rows = _with_labels(mu)
     count = len(rows) if _is_batch(rows) else 1
-    size = max(1, min(_ROWS_IN_A_CHUNK, policy.chunk_values // _values_for_one_mu(where)))
+    size = max(1, min(_ROWS_IN_A_CHUNK, policy.chunk_values // _values_for_one_mu(request)))
     if count <= size:
-        whole = yield from _ask(policy, request | {"mu": rows})
-        return replace(whole, u=whole.u.copy())
+        whole = yield from ask(rows)
+        return replace(
+            whole, **{name: array.copy() for name, array in wire.arrays_of(whole).items()}
+        )
 
     for start in range(0, count, size):
         try:
-            part = yield from _ask(policy, request | {"mu": rows[start : start + size]})
+            part = yield from ask(rows[start : start + size])
         except ServiceError as error:
             if start:
                 error.rows = [start + row for row in error.rows]
@@ -80,22 +104,25 @@ def solve(
             raise
         if not start:
             request["model"] = part.model
-            u = np.empty((count, *part.shape[1:]), part.u.dtype)
-            whole = Solution(part.model, part.dims, u, [], [])
-        whole.u[start : start + size] = part.u
+            room: Any = {
+                n: np.empty((count, *a.shape[1:]), a.dtype) for n, a in wire.arrays_of(part).items()
+            }
+            whole = replace(part, source=[], error_estimate=[], **room)
+        for name, array in wire.arrays_of(part).items():
+            room[name][start : start + size] = array
         whole.source.extend(part.source)
         whole.error_estimate.extend(part.error_estimate)
     return whole
 
 
-def _ask(policy: Policy, request: dict[str, Any]) -> Operation[Solution]:
-    return exchange(policy, Call("POST", "/v1/solve", encode(request), _HEADERS), _read)
-
-
 def _read(content: bytes) -> Solution:
     answer = wire.unpack(content)
-    dims = tuple(answer["dims"])
-    return Solution(answer["model"], dims, answer["u"], answer["source"], answer["error_estimate"])
+    entries = {
+        key: answer[key]
+        for key in ("model", "source", "error_estimate", *wire.ARRAYS)
+        if key in answer
+    }
+    return Solution(dims=tuple(answer["dims"]), **entries)
 
 
 def _with_labels(mu: Any) -> Any:
@@ -111,10 +138,10 @@ def _is_batch(mu: Any) -> bool:
     return getattr(mu, "ndim", 0) > 1
 
 
-def _values_for_one_mu(where: dict[str, Any]) -> int:
+def _values_for_one_mu(request: dict[str, Any]) -> int:
     """Anything malformed counts as 1: naming the fault is the service's job."""
     values = 1
-    for axis in where.values():
+    for axis in map(request.get, ("x", "y", "t", "points")):
         if isinstance(axis, Mapping):
             length = axis.get("num")
         else:

@@ -9,9 +9,10 @@ _SECONDS_BETWEEN_LOG_UPDATES = 10.0
 
 
 class ProgressBar:
-    """Shows one bar for each stage, on standard error."""
+    """Shows one bar for each stage, on standard error, once `delay` seconds have passed."""
 
-    def __init__(self) -> None:
+    def __init__(self, delay: float = 0) -> None:
+        self._delay = delay
         self._bar: Any = None
         self._stage: str | None = None
 
@@ -22,6 +23,7 @@ class ProgressBar:
             self._bar = tqdm(
                 desc=stage,
                 total=1.0,
+                delay=self._delay,
                 initial=fraction,
                 miniters=0,
                 mininterval=0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_UPDATES,

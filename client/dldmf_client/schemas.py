@@ -89,11 +89,19 @@ class SolveRequest(Request):
         "domain, divided by the solution's RMS then (at least 1% of its typical magnitude)",
         json_schema_extra={"exclusiveMinimum": 0},
     )
-    fallback: Literal["solver", "reject", "none"] = Field(
+    reduce: Literal["mean", "integral", "min", "max", "minimum", "maximum"] | None = Field(
+        None, description="Over the grid's points in space, or with only t over the whole domain"
+    )
+    fallback: Literal["solver", "reject", "none", "always"] = Field(
         "solver",
         description="For a μ that the surrogate cannot answer within tolerance: compute it "
-        "numerically, refuse the request, or return the surrogate's answer regardless",
+        "numerically, refuse the request, or return the surrogate's answer regardless. "
+        "`always` gives every μ to the solver",
     )
+
+
+class JacobianRequest(SolveRequest):
+    derivatives: list[Literal["x", "y", "t"]] = Field([], max_length=3, description="Beside ∂u/∂μ")
 
 
 class SolveResponse(BaseModel):
@@ -103,6 +111,13 @@ class SolveResponse(BaseModel):
     source: list[Literal["surrogate", "solver"]] = Field(description="One for each μ")
     error_estimate: list[float | None] = Field(description="One for each μ; null where unknown")
     u: list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[float]]]]
+
+
+class JacobianResponse(SolveResponse):
+    jacobian: list[Any] = Field(description="The axes of u, and then one for the parameters")
+    du_dx: list[Any] | None = None
+    du_dy: list[Any] | None = None
+    du_dt: list[Any] | None = None
 
 
 class ModelVersion(BaseModel):

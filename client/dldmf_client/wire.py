@@ -7,6 +7,7 @@ import msgpack
 import numpy as np
 
 MEDIA_TYPE = "application/vnd.msgpack"
+ARRAYS = ("u", "jacobian", "du_dx", "du_dy", "du_dt")
 
 _NUMERIC = {
     np.dtype(order + code).str
@@ -16,13 +17,23 @@ _NUMERIC = {
 _EMPTY_BIN, _BIN_32 = b"\xc4\x00", b"\xc6"
 
 
+def arrays_of(solution: object) -> dict[str, Any]:
+    return {name: array for name in ARRAYS if (array := getattr(solution, name)) is not None}
+
+
 def pack(message: object) -> bytes:
     return msgpack.packb(message, default=_to_plain)
 
 
-def pack_head(message: dict[str, Any], key: str, array: np.ndarray[Any, Any]) -> bytes:
-    """A message that ends with `array`, up to the array's bytes. Those can follow uncopied."""
-    head = pack(message | {key: {"dtype": array.dtype.str, "shape": array.shape, "data": b""}})
+def pack_head(summary: Mapping[str, Any], arrays: int) -> bytes:
+    """The start of a message in which so many arrays follow the summary's entries."""
+    entries = (pack(key) + pack(value) for key, value in summary.items())
+    return msgpack.Packer().pack_map_header(len(summary) + arrays) + b"".join(entries)
+
+
+def pack_array_head(key: str, array: np.ndarray[Any, Any]) -> bytes:
+    """An array's entry, up to its bytes. Those can follow uncopied."""
+    head = pack(key) + pack({"dtype": array.dtype.str, "shape": array.shape, "data": b""})
     return head.removesuffix(_EMPTY_BIN) + _BIN_32 + array.nbytes.to_bytes(4)
 
 

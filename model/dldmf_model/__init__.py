@@ -16,11 +16,14 @@ from ._errors import (
     TooLargeError,
     UnansweredError,
 )
-from ._model import Model, Solution, load
+from ._model import Model, load
+from ._solution import Solution
 from ._spec import Spec
 from ._store import Store
+from .analysis import Calibration, Readings, Sensitivity, calibrate, read_readings, sensitivity
 
 __all__ = [
+    "Calibration",
     "Card",
     "Checkpoint",
     "CheckpointError",
@@ -33,11 +36,16 @@ __all__ = [
     "NonFiniteError",
     "NotConvergedError",
     "OutOfToleranceError",
+    "Readings",
+    "Sensitivity",
     "Solution",
     "Spec",
     "SpecError",
     "Store",
     "TooLargeError",
     "UnansweredError",
+    "calibrate",
     "load",
+    "read_readings",
+    "sensitivity",
 ]

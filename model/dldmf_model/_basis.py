@@ -65,6 +65,10 @@ class Basis(ABC):
         """Evenly spaced points, over which a mean stands for the domain's."""
         return self.axes(np.zeros(1), side)
 
+    def quadrature(self) -> Doubles:
+        """The weights along an axis of the grid, which sum to 1."""
+        return np.full(self.side, 1 / self.side)
+
     def falloff(self) -> Doubles:
         """Each coefficient's typical size: spectra fall off with the mode number."""
         index = np.arange(self.feature_count) % self.modes

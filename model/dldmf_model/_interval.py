@@ -58,6 +58,9 @@ class Interval(Basis):
     def side(self) -> int:
         return 3 * self.modes // 2 + 1
 
+    def quadrature(self) -> Doubles:
+        return _nodes(self.side)[1]
+
     def falloff(self) -> Doubles:
         return (1.0 + np.arange(self.modes)) ** -1.5
 

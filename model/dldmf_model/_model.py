@@ -2,15 +2,17 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import Doubles, Singles
+from ._arrays import Array, Doubles
 from ._backend import Backend, OnnxBackend
+from ._blocks import spans
 from ._checkpoint import ERROR_MODEL, Checkpoint
 from ._device import Device, choose_device
 from ._discretise import make_basis
@@ -22,37 +24,21 @@ from ._errors import (
     OutOfToleranceError,
     listing,
 )
+from ._fallback import solve_numerically
 from ._query import DEFAULT_TOLERANCE, Axis, Fallback, Mu, Query, QueryChecker
+from ._reduction import Reduce
+from ._solution import Solution, Source
 from ._solver import Solver
 from ._store import Store
-from ._surrogate import Surrogate
+from ._surrogate import Check, Surrogate
 
-Source: TypeAlias = Literal["surrogate", "solver"]
-Rows: TypeAlias = NDArray[np.intp]
+Rows = NDArray[np.intp]
 
-# The solver's own error is estimated, not bounded, so it aims well inside the tolerance.
-_SOLVER_SHARE_OF_TOLERANCE = 0.25
-_ROUNDING = float(np.finfo(np.float32).eps) / 2
 # Stepped dynamics cost in proportion to t.
 _MOST_STEPPED_HORIZONS = 16
-
-
-@dataclass(slots=True)
-class Solution:
-    """`u` has the axes `dims`. `source` and `error_estimate` have one entry for each μ.
-
-    `u` is float32, or float64 for a field that varies little around a large value.
-    """
-
-    model: str
-    dims: tuple[str, ...]
-    u: Singles
-    source: list[Source]
-    error_estimate: list[float | None]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.u.shape
+_VALUES_REDUCED_AT_ONCE = 2**22
+# The largest estimate at which the surrogate answers, where that is not the tolerance.
+_LIMITS = {"none": math.inf, "always": -math.inf}
 
 
 @dataclass(slots=True)
@@ -74,8 +60,13 @@ class Model:
         self, checkpoint: Checkpoint, device: Device = "auto", threads: int | None = None
     ) -> None:
         self.card, self.spec = card, spec = checkpoint.card, checkpoint.spec
-        self.reference = card.reference
-        self.device = choose_device(device)
+        self.reference, self.device = card.reference, choose_device(device)
+        self._files, self._threads = checkpoint.files, threads
+        self._offsets = dict(enumerate(card.scales.offset))
+        self._centred, self._basis = (
+            spec.centred(card.scales.offset),
+            make_basis(spec, card.network.modes),
+        )
         backend: Backend
         if self.device == "cuda":
             from .network import TorchBackend, load_network
@@ -83,14 +74,19 @@ class Model:
             backend = TorchBackend(load_network(checkpoint), self.device)
         else:
             backend = OnnxBackend(checkpoint.files, threads)
-        self.check = QueryChecker(spec).check
-        self._offsets = dict(enumerate(card.scales.offset))
-        spec = spec.centred(card.scales.offset)
-        self.surrogate = Surrogate(spec, make_basis(spec, card.network.modes), backend)
+        self.check = QueryChecker(spec, card.network.modes).check
+        self.surrogate = Surrogate(self._centred, self._basis, backend)
+        self.solver = Solver(self._centred, card.scales.magnitude)
         self._error_model = ErrorModel(card, checkpoint.files[ERROR_MODEL])
-        self.solver = Solver(spec, card.scales.magnitude)
         horizon = card.validation.region.t_max
         self._reach = _MOST_STEPPED_HORIZONS * horizon if backend.step_size else math.inf
+
+    @cached_property
+    def _on_cpu(self) -> Surrogate:
+        """Derivatives are taken of the ONNX graph, whatever the device."""
+        if self.device == "cpu":
+            return self.surrogate
+        return Surrogate(self._centred, self._basis, OnnxBackend(self._files, self._threads))
 
     def solve(
         self,
@@ -103,6 +99,7 @@ class Model:
         field: str | None = None,
         tolerance: float = DEFAULT_TOLERANCE,
         fallback: Fallback = "solver",
+        reduce: Reduce | None = None,
     ) -> Solution:
         """u on the grid t × x [× y], or at `points` given as rows of [x, t] or [x, y, t].
 
@@ -115,21 +112,39 @@ class Model:
             tolerance: The largest relative RMS error accepted at any requested time.
             fallback: For a μ that the surrogate cannot answer within tolerance: "solver" computes
                 it numerically, "reject" raises, and "none" returns the surrogate's answer anyway.
+                "always" gives every μ to the solver.
+            reduce: "mean", "integral", "min" or "max" over the grid's points in space, or over
+                the whole domain if only t is given.
         """
         query = self.check(
-            mu, x=x, y=y, t=t, points=points, field=field, tolerance=tolerance, fallback=fallback
+            mu,
+            x=x,
+            y=y,
+            t=t,
+            points=points,
+            field=field,
+            tolerance=tolerance,
+            fallback=fallback,
+            reduce=reduce,
         )
         return self.answer(self.plan(query))
+
+    def jacobian(self, mu: Mu, *, derivatives: Sequence[str] = (), **request: Any) -> Solution:
+        """As `solve`, with ∂u/∂μ in `jacobian`. `derivatives` may add "x", "y" and "t".
+
+        A row that the solver answers gets the solver's derivatives. The estimate is that of u.
+        """
+        return self.answer(self.plan(self.check(mu, derivatives=derivatives, **request)))
 
     def plan(self, query: Query) -> Plan:
         """Decide who answers each μ. This is quick, so a server can choose where to do the work."""
         if query.fallback == "none" and query.latest > self._reach:
             raise InvalidRequestError(
-                f"t is {query.latest:g}, but the neural ODE of {self.reference} is stepped no "
+                f"t is {query.latest:g}, but the latent ODE of {self.reference} is stepped no "
                 f"further than {self._reach:g}. Use the fallback 'solver'"
             )
         estimate = self._error_model.estimate(query)
-        rows = (estimate > (math.inf if query.fallback == "none" else query.tolerance)).nonzero()[0]
+        rows = (estimate > _LIMITS.get(query.fallback, query.tolerance)).nonzero()[0]
         if len(rows) and query.fallback == "reject":
             raise OutOfToleranceError(
                 f"{self.reference} cannot promise the tolerance {query.tolerance:g} for "
@@ -139,53 +154,80 @@ class Model:
             )
         return Plan(query, estimate, rows)
 
-    def answer(self, plan: Plan, check: Callable[[], None] = lambda: None) -> Solution:
-        """Carry out a plan. `check` is called now and then, and may raise to stop the work."""
-        query, rows, estimate = plan.query, plan.solver_rows, plan.estimate
-        source: list[Source] = ["surrogate"] * len(query.mu)
-        if not len(rows):
-            u = self.surrogate.solve(query.mu, query.where, query.field, check)
+    def answer(self, plan: Plan, check: Check = lambda: None) -> Solution:
+        """Carry out a plan, which is then spent."""
+        query, rows, reduction = plan.query, plan.solver_rows, plan.query.reduction
+        if reduction is None:
+            values = self._values(plan, slice(0, len(query.mu)), rows, check)
         else:
-            estimate = estimate.copy()
-            u, estimate[rows] = self._solve_numerically(query, rows, check)
-            if len(rows) < len(query.mu):
-                # Doing the solver's rows too costs next to nothing, and saves a copy of the rest.
-                solved, u = u, self.surrogate.solve(query.mu, query.where, query.field, check)
-                u[rows] = solved
-            for row in rows.tolist():
-                source[row] = "solver"
+            together = _VALUES_REDUCED_AT_ONCE // math.prod(query.where.shape)
+            parts = [
+                reduction.apply(
+                    self._values(
+                        plan, part, rows[slice(*rows.searchsorted([part.start, part.stop]))], check
+                    )
+                )
+                for part in spans(len(query.mu), together)
+            ]
+            values = np.concatenate(parts, axis=1)
 
-        estimates = estimate.tolist()
-        is_known = math.inf not in estimates
-        # A trusted network is nowhere near overflow, and a NaN in it spoils every point at once.
-        self._check_finite(query, u[..., 0] if is_known and not len(rows) else u)
-        if not is_known:
+        source: list[Source] = ["surrogate"] * len(query.mu)
+        for row in rows.tolist():
+            source[row] = "solver"
+        estimates = plan.estimate.tolist()
+        if math.inf in estimates:
             estimates = [error if error < math.inf else None for error in estimates]
-        if offset := self._offsets.get(query.field):
-            u = np.add(u, offset, dtype=np.float64)  # type: ignore[assignment]
-        return Solution(self.reference, query.dims, u.reshape(query.shape), source, estimates)
-
-    def _solve_numerically(
-        self, query: Query, rows: Rows, check: Callable[[], None]
-    ) -> tuple[Singles, Doubles]:
-        accuracy = _SOLVER_SHARE_OF_TOLERANCE * query.tolerance
-        (u,), errors = self.solver.solve(
-            query.mu[rows], query.where, [query.field], accuracy, dtype=np.float32, check=check
+        solution = Solution(
+            self.reference, query.dims, values[0].reshape(query.shape), source, estimates
         )
-        error = errors.max(axis=(1, 2))
-        if len(failed := rows[~(error <= accuracy) | (query.tolerance < 2 * _ROUNDING)]):
-            raise NotConvergedError(
-                f"the solver did not converge to the tolerance {query.tolerance:g} for "
-                f"{self._describe(query, failed)}: the solution blows up, or is too sharp or too "
-                "costly for its budget. Try a larger tolerance, earlier times, or a fine-tune",
-                failed.tolist(),
-            )
-        return u, error + _ROUNDING
+        if query.along:
+            count, values = len(self.spec.parameters), values.reshape(-1, *query.shape)
+            solution.jacobian = np.moveaxis(values[1 : 1 + count], 0, -1)
+            for name, derivative in zip(query.along[count:], values[1 + count :], strict=True):
+                setattr(solution, f"du_d{name}", derivative)
+        return solution
 
-    def _check_finite(self, query: Query, u: Singles) -> None:
-        # Both of these find a NaN, and neither needs an array as large as u.
-        if not (math.isfinite(u.flat[u.argmin()]) and math.isfinite(u.flat[u.argmax()])):
-            rows = np.flatnonzero(~np.isfinite(u).reshape(len(u), -1).all(axis=1))
+    def _values(self, plan: Plan, part: slice, rows: Rows, check: Check) -> Array:
+        """u and its derivatives [1 + along, mu, ...] for part of the batch, with `rows` in it."""
+        query, mu = plan.query, plan.query.mu[part]
+        if len(rows):
+            magnitude = self.card.scales.magnitude
+            solved, error = solve_numerically(
+                self._centred, magnitude, query, query.mu[rows], check
+            )
+            if len(failed := rows[np.isinf(error)]):
+                raise NotConvergedError(
+                    f"the solver did not converge to the tolerance {query.tolerance:g} for "
+                    f"{self._describe(query, failed)}: it blows up, or is too sharp or too "
+                    "costly for its budget. Try a larger tolerance, earlier times, or a fine-tune",
+                    failed.tolist(),
+                )
+            plan.estimate[rows] = error
+        if len(rows) == len(mu):
+            values = solved
+        else:
+            # Doing the solver's rows too costs next to nothing, and saves a copy of the rest.
+            surrogate = self._on_cpu if query.along else self.surrogate
+            values = surrogate.differentiate(mu, query.where, query.field, query.along, check)
+            if len(rows):
+                values[:, rows - part.start] = solved
+
+        # A trusted network is nowhere near overflow, and a NaN in it spoils every point at once.
+        is_trusted = query.fallback != "none" and not len(rows)
+        self._check_finite(query, values[..., 0] if is_trusted else values, part.start)
+        if offset := self._offsets.get(query.field):
+            values = values.astype(np.float64)
+            values[0] += offset
+        return values
+
+    def _check_finite(self, query: Query, values: Array, first_row: int) -> None:
+        # Both of these find a NaN, and neither needs an array as large as the values.
+        if not (
+            math.isfinite(values.item(values.argmin()))
+            and math.isfinite(values.item(values.argmax()))
+        ):
+            finite = np.isfinite(values).reshape(*values.shape[:2], -1).all(axis=(0, 2))
+            rows = first_row + np.flatnonzero(~finite)
             raise NonFiniteError(
                 f"the answer for {self._describe(query, rows)} is not finite in float32; the model "
                 f"was trained for {self.card.validation.region}. Ask nearer to that",

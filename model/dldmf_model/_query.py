@@ -1,41 +1,39 @@
 """What a solve request means. Every interface's names, ranges and limits are checked here."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Doubles
+from ._axes import LARGEST, extremes, grid, outside, scattered
 from ._blocks import Blocks
+from ._discretise import make_basis
 from ._errors import InvalidRequestError, TooLargeError, quote, unknown
-from ._numbers import as_list, as_rows, is_number, is_sequence
+from ._numbers import as_rows, is_number, is_sequence
+from ._reduction import Reduce, Reduction
 from ._spec import Spec
 
-MAX_VALUES = 100_000_000
-MAX_AXIS = 10_000_000
 MAX_BATCH = 1_000_000
 DEFAULT_TOLERANCE = 0.01
 
 Mu: TypeAlias = Mapping[str, float] | Sequence[Mapping[str, float] | ArrayLike] | ArrayLike
 Axis: TypeAlias = Mapping[str, float] | ArrayLike
-Fallback: TypeAlias = Literal["solver", "reject", "none"]
+Fallback: TypeAlias = Literal["solver", "reject", "none", "always"]
 
+_REDUCTIONS = get_args(Reduce)
 _FALLBACKS = get_args(Fallback)
-_RANGE_KEYS = ("start", "stop", "num", "endpoint")
 # Farther out, float64 no longer places a point within its period.
 _MAX_PERIODS = 1e9
 _ROUNDING = 2e-7  # Lets an end that was rounded to float32 count as inside.
-_LARGEST = sys.float_info.max
 
 
 @dataclass(slots=True)
 class Query:
-    """A checked request. `dims` and `shape` are those of its answer."""
+    """A checked request. `dims` and `shape` are those of its u; `along` names its derivatives."""
 
     mu: Doubles
     where: Blocks
@@ -44,22 +42,24 @@ class Query:
     field: int
     tolerance: float
     fallback: Fallback
+    reduction: Reduction | None
+    along: tuple[str, ...]
     dims: tuple[str, ...]
     shape: tuple[int, ...]
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.shape) * (1 + len(self.along))
 
 
 class QueryChecker:
-    """Turns one spec's requests into queries, or says what is wrong with them."""
+    """Turns one model's requests into queries, or says what is wrong with them."""
 
-    def __init__(self, spec: Spec) -> None:
-        self._spec = spec
+    def __init__(self, spec: Spec, modes: int) -> None:
+        self._spec, self._basis = spec, make_basis(spec, max(modes, 16))
         self._names = tuple(spec.parameters)
         valid = np.array([parameter.valid for parameter in spec.parameters.values()])
-        self._low, self._high = valid.clip(-_LARGEST, _LARGEST).T[:, None].copy()
+        self._low, self._high = valid.clip(-LARGEST, LARGEST).T[:, None].copy()
         beyond = _MAX_PERIODS if spec.is_periodic else _ROUNDING
         self._reach = [
             (name, left - beyond * (right - left), right + beyond * (right - left))
@@ -77,37 +77,69 @@ class QueryChecker:
         field: str | None = None,
         tolerance: float = DEFAULT_TOLERANCE,
         fallback: Fallback = "solver",
+        reduce: Reduce | None = None,
+        derivatives: Sequence[str] | None = None,
     ) -> Query:
+        """With `derivatives`, even none, the query is for the Jacobian."""
         rows, is_batch = self._rows(mu)
-        spec = self._spec
+        spec, reduction = self._spec, None
+        along = () if derivatives is None else self._along(derivatives)
         if y is not None and len(spec.axes) == 1:
             raise InvalidRequestError(f"y was given, but {spec.name} has only x; drop y")
+        if reduce is not None:
+            if reduce not in _REDUCTIONS:
+                raise InvalidRequestError(unknown("reduce", reduce, _REDUCTIONS))
+            if points is not None or not set(along).isdisjoint(spec.axes):
+                raise InvalidRequestError(
+                    "reduce works on a grid, and leaves no x or y to differentiate by"
+                )
+            if x is None and y is None:
+                reduction, (x, *more) = Reduction.over_domain(reduce, self._basis)
+                y = more[0] if more else None
         if points is None:
             given = {"t": t, "x": x} if len(spec.axes) == 1 else {"t": t, "x": x, "y": y}
-            where, axes = _grid(len(rows), given)
+            where, axes = grid(len(rows), 1 + len(along), given, is_reduced=reduce is not None)
         elif x is None and y is None and t is None:
-            where, axes = _scattered(len(rows), points, spec.axes)
+            where, axes = scattered(len(rows), 1 + len(along), points, spec.axes)
         else:
             raise InvalidRequestError("give either points or a grid's axes, but not both")
         for (name, low, high), values in zip(self._reach, where.space, strict=True):
-            _extremes(name, values, low, high)
-        times = _extremes("t", where.t, 0.0, _LARGEST)
+            extremes(name, values, low, high)
+        times = extremes("t", where.t, 0.0, LARGEST)
 
         fields = spec.outputs
         if field is not None and field not in fields:
             raise InvalidRequestError(unknown("field", field, fields))
-        if not (is_number(tolerance) and 0 < tolerance <= _LARGEST):
+        if not (is_number(tolerance) and 0 < tolerance <= LARGEST):
             raise InvalidRequestError(
                 f"tolerance is {quote(tolerance)}; it must be finite and positive, such as 0.01"
             )
         if fallback not in _FALLBACKS:
             raise InvalidRequestError(unknown("fallback", fallback, _FALLBACKS))
+        if reduce is not None and reduction is None:
+            reduction = Reduction.over_points(reduce, [axis[0] for axis in where.space])
         if is_batch:
             axes = {"mu": len(rows)} | axes
         index = 0 if field is None else fields.index(field)
         return Query(
-            rows, where, *times, index, tolerance, fallback, tuple(axes), (*axes.values(),)
+            rows,
+            where,
+            *times,
+            index,
+            tolerance,
+            fallback,
+            reduction,
+            along,
+            tuple(axes),
+            (*axes.values(),),
         )
+
+    def _along(self, derivatives: Sequence[str]) -> tuple[str, ...]:
+        known = (*self._spec.axes, "t")
+        for name in derivatives:
+            if name not in known:
+                raise InvalidRequestError(unknown("derivative", name, known))
+        return (*self._names, *(name for name in known if name in derivatives))
 
     def _rows(self, mu: Any) -> tuple[Doubles, bool]:
         """μ as [mu, parameter], and whether it came as a batch."""
@@ -148,81 +180,3 @@ def in_order(names: tuple[str, ...], row: Any, label: str) -> Any:
         missing = ", ".join(name for name in names if name not in given)
         raise InvalidRequestError(f"{label} is missing {missing}; give every parameter")
     return [row[name] for name in names]
-
-
-def _grid(rows: int, given: dict[str, Any]) -> tuple[Blocks, dict[str, int]]:
-    axes = {name: _length(name, axis) for name, axis in given.items()}
-    _check_size(rows, axes)
-    t, *space = [_axis(name, axis)[None] for name, axis in given.items()]
-    return Blocks(t, space), axes
-
-
-def _scattered(
-    rows: int, points: ArrayLike, space: tuple[str, ...]
-) -> tuple[Blocks, dict[str, int]]:
-    *columns, t = as_rows("points", points, (*space, "t")).T[..., None].copy()
-    axes = {"point": len(t)}
-    _check_size(rows, axes)
-    return Blocks(t, columns), axes
-
-
-def _check_size(rows: int, axes: dict[str, int]) -> None:
-    if (size := rows * math.prod(axes.values())) > MAX_VALUES:
-        factors = " × ".join(f"{count:,} {name}" for name, count in ({"mu": rows} | axes).items())
-        raise TooLargeError(
-            f"the output would be too large: {factors} is {size:,} values, and the limit is "
-            f"{MAX_VALUES:,}. Split the request"
-        )
-
-
-def _length(name: str, axis: Any) -> int:
-    """The size of an axis, found without building it."""
-    count: Any
-    if is_sequence(axis):
-        count = len(axis)
-    elif isinstance(axis, Mapping):
-        count = axis.get("num")
-        if not (is_number(count) and isinstance(count, Integral) and int(count) > 0):
-            raise InvalidRequestError(f"{name}.num is {quote(count)}; it must be 1 or more")
-    elif axis is None:
-        raise InvalidRequestError(f"{name} is missing; give every axis of the grid, or give points")
-    else:
-        raise InvalidRequestError(
-            f"{name} must be a list of numbers, or have start, stop and num; got {quote(axis)}"
-        )
-    if count > MAX_AXIS:
-        raise TooLargeError(f"{name} has too many values; the limit is {MAX_AXIS:,}. Split it")
-    return int(count)
-
-
-def _axis(name: str, axis: Any) -> Doubles:
-    if is_sequence(axis):
-        return as_list(name, axis)
-    for key in axis:
-        if key not in _RANGE_KEYS:
-            raise InvalidRequestError(f"{name}: {unknown('key', key, _RANGE_KEYS)}")
-    ends = as_list(f"{name}'s start and stop", [axis.get("start"), axis.get("stop")])
-    _extremes(name, ends, -_LARGEST / 2, _LARGEST / 2)
-    endpoint = axis.get("endpoint", True)
-    if not isinstance(endpoint, bool):
-        raise InvalidRequestError(f"{name}.endpoint is {quote(endpoint)}; it must be a boolean")
-    return np.linspace(ends[0], ends[1], axis["num"], endpoint=endpoint)
-
-
-def _extremes(name: str, values: Doubles, low: float, high: float) -> tuple[float, float]:
-    # On short arrays these take a fifth of the time of min and max, and they find a NaN too.
-    least, largest = values.item(values.argmin()), values.item(values.argmax())
-    if not (low <= least and largest <= high):
-        raise outside(f"a value of {name}", largest if low <= least else least, low, high)
-    return least, largest
-
-
-def outside(name: str, value: float, low: float, high: float) -> InvalidRequestError:
-    if not math.isfinite(value):
-        return InvalidRequestError(
-            f"{name} is {'NaN' if math.isnan(value) else 'infinite'}; it must be a finite number"
-        )
-    bound = f"at least {low:g}" if value < low else f"at most {high:g}"
-    if value < low == 0:
-        bound += ", not negative"
-    return InvalidRequestError(f"{name} is {value:g}; it must be {bound}")

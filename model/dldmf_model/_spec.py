@@ -81,6 +81,12 @@ class Spec:
         """Whether a Robin condition's factor depends on the parameters."""
         return any(names(end.of_value) for ends in self.boundary for end in ends or ())
 
+    def nudge(self, name: str) -> float:
+        """A change in a parameter or in t that suits a first-order difference in float64."""
+        return 1e-7 * (
+            max(map(abs, self.parameters[name].range)) if name in self.parameters else self.horizon
+        )
+
     def centred(self, offsets: Sequence[float]) -> "Spec":
         """The same problem, for each field less its offset."""
         if not any(offsets):

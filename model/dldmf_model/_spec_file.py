@@ -134,7 +134,8 @@ def mistake(text: str, place: str, cause: object) -> SpecError:
 
 def _line(text: str, place: str) -> str:
     """Of the entry, or else of the nearest table around it."""
-    wanted, table, best, depth = place.split("."), [], "", 0
+    wanted, best, depth = place.split("."), "", 0
+    table: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
         if header := re.match(r"\s*\[([\w. ]+)\]", line):
             path = table = header[1].replace(" ", "").split(".")

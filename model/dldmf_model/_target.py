@@ -1,23 +1,23 @@
-"""What a fine-tune's target means."""
+"""Boxes of μ as callers give them."""
 
 from collections.abc import Mapping, Sequence
 
+from ._axes import outside
 from ._card import Region
 from ._checkpoint import Checkpoint
 from ._errors import InvalidRequestError, quote
 from ._numbers import as_list, is_sequence
-from ._query import in_order, outside
+from ._query import in_order
+from ._spec import Spec
 
-# Farther out, the parent knows nothing that is worth starting from.
+# Farther out, a model knows nothing that is worth starting from.
 _MOST_RANGES_AWAY = 100
 _MOST_HORIZONS = 16
 
 
-def target_region(
-    parent: Checkpoint, mu: Mapping[str, float | Sequence[float]], t_max: float | None = None
-) -> Region:
-    """A point or a box of μ, from a value or [low, high] for each parameter."""
-    spec, sides = parent.spec, {}
+def sides_of(spec: Spec, mu: Mapping[str, float | Sequence[float]]) -> dict[str, list[float]]:
+    """[low, high] for each parameter, from a value or such a pair."""
+    sides = {}
     given = in_order(tuple(spec.parameters), mu, "mu")
     for (name, parameter), side in zip(spec.parameters.items(), given, strict=True):
         ends = as_list(f"mu.{name}", side if is_sequence(side) else [side, side]).tolist()
@@ -31,7 +31,14 @@ def target_region(
             if not low <= end <= high:
                 raise outside(f"mu.{name}", end, low, high)
         sides[name] = ends
+    return sides
 
+
+def target_region(
+    parent: Checkpoint, mu: Mapping[str, float | Sequence[float]], t_max: float | None = None
+) -> Region:
+    """What a fine-tune is for: a point or a box of μ, and by default the parent's horizon."""
+    spec, sides = parent.spec, sides_of(parent.spec, mu)
     if t_max is None:
         t_max = parent.card.validation.region.t_max
     least, most = spec.horizon * 1e-6, _MOST_HORIZONS * spec.horizon

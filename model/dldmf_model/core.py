@@ -1,6 +1,7 @@
 """The parts that the training and service packages build on. Not promised to other programs."""
 
 from ._arrays import Array, Doubles, Singles
+from ._axes import MAX_AXIS, MAX_VALUES
 from ._backend import OnnxBackend, usable_cores
 from ._basis import Basis
 from ._blocks import Blocks, spans
@@ -13,7 +14,8 @@ from ._errors import first_problem, listing, quote, unknown
 from ._expression import evaluate, show
 from ._files import write_durably
 from ._model import Plan
-from ._query import DEFAULT_TOLERANCE, MAX_AXIS, MAX_BATCH, MAX_VALUES, Query, QueryChecker
+from ._numbers import as_list
+from ._query import DEFAULT_TOLERANCE, MAX_BATCH, Query, QueryChecker
 from ._settings import NetworkSettings, Scales, Table, TrainingSettings
 from ._solver import ERROR_FLOOR, Solver
 from ._spec_file import mistake
@@ -55,6 +57,7 @@ __all__ = [
     "TrainingRecord",
     "TrainingSettings",
     "Validation",
+    "as_list",
     "choose_device",
     "data_file",
     "evaluate",

@@ -42,16 +42,18 @@ def summary(solution: Solution) -> dict[str, Any]:
 
 
 def _dumps(values: Array) -> bytes:
-    return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _json(answer: Answer) -> Pieces:
-    yield orjson.dumps(summary(answer.solution))[:-1] + b',"u":'
-    yield from _json_array(answer.solution.u)
+    yield orjson.dumps(summary(answer.solution))[:-1]
+    for name, array in wire.arrays_of(answer.solution).items():
+        yield f',"{name}":'.encode()
+        yield from json_array(array)
     yield b"}"
 
 
-def _json_array(u: Array) -> Pieces:
+def json_array(u: Array) -> Pieces:
     if u.size <= _VALUES_IN_A_PIECE:
         yield _dumps(u)
         return
@@ -61,38 +63,54 @@ def _json_array(u: Array) -> Pieces:
         if together:
             yield memoryview(_dumps(u[rows]))[1:-1]
         else:
-            yield from _json_array(u[rows.start])
+            yield from json_array(u[rows.start])
     yield b"]"
 
 
-def _raw(u: Array) -> Pieces:
-    content = memoryview(u).cast("B")
+def raw_array(u: Array) -> Pieces:
+    content = np.ascontiguousarray(u).data.cast("B")
     return (content[part] for part in spans(len(content), _BYTES_IN_A_PIECE))
 
 
 def _msgpack(answer: Answer) -> Pieces:
-    yield wire.pack_head(summary(answer.solution), "u", answer.solution.u)
-    yield from _raw(answer.solution.u)
+    arrays = wire.arrays_of(answer.solution)
+    yield wire.pack_head(summary(answer.solution), len(arrays))
+    for name, array in arrays.items():
+        yield wire.pack_array_head(name, array)
+        yield from raw_array(array)
 
 
 def _npy(answer: Answer) -> Pieces:
-    u, header = answer.solution.u, io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(u))
+    """The Jacobian if there is one, and otherwise u."""
+    solution, header = answer.solution, io.BytesIO()
+    array = solution.u if solution.jacobian is None else solution.jacobian
+    layout = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(header, layout)
     yield header.getvalue()
-    yield from _raw(u)
+    yield from raw_array(array)
 
 
 def _csv(answer: Answer) -> Pieces:
     """One row for each value: the parameters (for a batch), the coordinates and the field."""
-    spec, query, values = answer.spec, answer.query, answer.solution.u.ravel()
+    spec, query, arrays = answer.spec, answer.query, wire.arrays_of(answer.solution)
+    values = {spec.outputs[query.field]: arrays.pop("u")}
+    if "jacobian" in arrays:
+        values |= zip(
+            (f"du_d{n}" for n in spec.parameters),
+            np.moveaxis(arrays.pop("jacobian"), -1, 0),
+            strict=True,
+        )
+    values |= arrays
     parameters = list(spec.parameters) if "mu" in query.dims else []
-    yield ",".join([*parameters, "t", *spec.axes, spec.outputs[query.field]]).encode() + b"\n"
-    for part in spans(len(values), _VALUES_IN_A_PIECE):
-        places = np.arange(*part.indices(len(values)))
-        row, block, time, *points = np.unravel_index(places, (len(query.mu), *query.where.shape))
+    space = {} if query.reduction else dict(zip(spec.axes, query.where.space, strict=True))
+    yield ",".join([*parameters, "t", *space, *values]).encode() + b"\n"
+    shape, size = (len(query.mu), *query.where.shape[: 2 + len(space)]), answer.solution.u.size
+    for part in spans(size, _VALUES_IN_A_PIECE):
+        row, block, time, *points = np.unravel_index(np.arange(*part.indices(size)), shape)
         columns = [query.mu[row, column] for column in range(len(parameters))]
-        space = [axis[block, point] for axis, point in zip(query.where.space, points, strict=True)]
-        columns += [query.where.t[block, time], *space, values[part]]
+        columns += [query.where.t[block, time]]
+        columns += [axis[block, point] for axis, point in zip(space.values(), points, strict=True)]
+        columns += [array.flat[part] for array in values.values()]
         cells = [_dumps(column)[1:-1].split(b",") for column in columns]
         yield b"\n".join(map(b",".join, zip(*cells, strict=True))) + b"\n"
 

@@ -1,4 +1,4 @@
-"""Pictures of answers and of their errors."""
+"""Pictures of answers, errors, fits and sensitivities."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dldmf_model import InvalidRequestError
-from dldmf_model.core import Array
+from dldmf_model import Calibration, InvalidRequestError, Readings, Sensitivity
+from dldmf_model.core import Array, Query
 
 from ._formats import Answer
 
@@ -21,6 +21,14 @@ _MOST_PROFILES = 10
 
 def _label(mu: Mapping[str, float]) -> str:
     return ", ".join(f"{name} = {value:.4g}" for name, value in mu.items())
+
+
+def _in_order(query: Query, values: Array) -> tuple[Array, list[Array], Array]:
+    """t, the space axes and the values on them, sorted and without repeats."""
+    given = (query.where.t,) if query.reduction else (query.where.t, *query.where.space)
+    ordered = [np.unique(axis[0], return_index=True) for axis in given]
+    t, *space = (axis for axis, _ in ordered)
+    return t, space, values[np.ix_(*(index for _, index in ordered))]
 
 
 def _map(axes: Axes, t: Array, space: list[Array], u: Array, label: str, **style: Any) -> None:
@@ -39,14 +47,7 @@ def plot_solution(answer: Answer, path: Path) -> None:
     solution, query = answer.solution, answer.query
     if solution.dims[0] != "t":
         raise InvalidRequestError("a picture shows one μ on a grid; use .npy or .csv for the rest")
-    ordered = [
-        np.unique(axis[0], return_index=True) for axis in (query.where.t, *query.where.space)
-    ]
-    t, *space = (values for values, _ in ordered)
-    u, field = (
-        solution.u[np.ix_(*(index for _, index in ordered))],
-        answer.spec.outputs[query.field],
-    )
+    (t, space, u), field = _in_order(query, solution.u), answer.spec.outputs[query.field]
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
@@ -87,4 +88,48 @@ def plot_errors(case: "Case", model: str, horizon: float, path: Path) -> None:
     over_time.set(xlabel="t", ylabel="relative L2 error")
     over_time.legend()
     figure.suptitle(f"{model}: {_label(case.mu)}")
+    figure.savefig(path, dpi=130)
+
+
+def plot_fit(fit: Calibration, readings: Readings, path: Path) -> None:
+    """The readings against the fitted values, and the residuals over time."""
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    against, residuals = figure.subplots(1, 2)
+    points, u = np.asarray(readings.points), np.asarray(readings.u)
+    against.axline((u[0], u[0]), slope=1, color="grey", linewidth=1)
+    against.scatter(fit.fitted, u, c=points[:, 0], s=12)
+    against.set(xlabel="fitted", ylabel="reading")
+    residuals.axhline(0, color="grey", linewidth=1)
+    figure.colorbar(
+        residuals.scatter(points[:, -1], u - fit.fitted, c=points[:, 0], s=12), label="x"
+    )
+    residuals.set(xlabel="t", ylabel="reading − fitted")
+    figure.suptitle(f"{fit.model}: {_label(fit.mu)}")
+    figure.savefig(path, dpi=130)
+
+
+def plot_sensitivity(found: Sensitivity, query: Query, path: Path) -> None:
+    """A map for each index and parameter; for one point or a reduction, curves over time."""
+    t, rows = query.where.t[0], {"first-order": found.first, "total": found.total}
+    is_curve = found.varies.size == len(t)
+    figure = Figure(figsize=(8 if is_curve else 4 * len(found.parameters), 6), layout="constrained")
+    grid = figure.subplots(2, 1 if is_curve else len(found.parameters), squeeze=False)
+    for row, (kind, indices) in zip(grid, rows.items(), strict=True):
+        for column, name in enumerate(found.parameters):
+            if is_curve:
+                order = t.argsort()
+                value, low, high = (
+                    part[column].ravel()[order]
+                    for part in (indices.value, indices.low, indices.high)
+                )
+                row[0].plot(t[order], value, marker=".", label=name)
+                row[0].fill_between(t[order], low, high, alpha=0.2)
+                row[0].set(xlabel="t", ylabel=f"{kind} index")
+                row[0].legend()
+            else:
+                t_sorted, space, values = _in_order(query, indices.value[column])
+                _map(
+                    row[column], t_sorted, space, values, f"{kind} index of {name}", vmin=0, vmax=1
+                )
+    figure.suptitle(f"{found.model}: blank where the output does not vary beyond its error")
     figure.savefig(path, dpi=130)

@@ -180,7 +180,9 @@ def _sizes(system: System, t: Doubles) -> tuple[Doubles, Doubles, Doubles]:
 def _solve(spec: Spec, basis: Basis, mu: Doubles, size: Doubles) -> tuple[Doubles, Doubles]:
     """u [output, mu, time, grid] and each μ's error."""
     t = spec.horizon * _TIMES
-    solver = Solver(spec, np.where(size > 0, size, 1.0).tolist(), basis.modes * (2 if basis.is_periodic else 1))
+    solver = Solver(
+        spec, np.where(size > 0, size, 1.0).tolist(), basis.modes * (2 if basis.is_periodic else 1)
+    )
     u, error = solver.solve(mu, Blocks.grid(t, *basis.axes(t)), range(len(spec.outputs)), _ACCURACY)
     for row, time in np.argwhere(~np.isfinite(error[:, 0]))[:1]:
         cause = (

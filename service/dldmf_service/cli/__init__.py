@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ._analyse import calibrate, sensitivity
 from ._check import check
 from ._evaluate import evaluate
 from ._finetune import finetune
@@ -29,7 +30,19 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[serve, worker, solve, models, check, train, finetune, evaluate]
+    cls=_Commands,
+    commands=[
+        serve,
+        worker,
+        solve,
+        models,
+        check,
+        train,
+        finetune,
+        evaluate,
+        calibrate,
+        sensitivity,
+    ],
 )
 @click.version_option(package_name="dldmf")
 def main() -> None:

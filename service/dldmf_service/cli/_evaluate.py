@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._options import device_option, json_option, option, store_option
+from ._options import device_option, field_option, json_option, option, picture_option, store_option
 from ._values import MU
 
 if TYPE_CHECKING:
@@ -27,13 +27,8 @@ _COLUMNS = {
     "--against", type=click.Path(exists=True, dir_okay=False), help="A .npz of x, t and u[t, x]."
 )
 @option("--mu", type=MU, help="The parameters of that file.")
-@option("--field", help="By default the model's first.")
-@option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A .png for the worst μ in range: its solution, error map and error over time.",
-)
+@field_option
+@picture_option("the worst μ in range: its solution, error map and error over time")
 @store_option
 @device_option
 @json_option
@@ -53,8 +48,6 @@ def evaluate(
     import dldmf_model
     from dldmf_client.progress import ProgressBar
 
-    if output and output.suffix.lower() != ".png":
-        raise click.BadParameter(f"{output} must end in .png", param_hint="-o")
     if (against is None) != (mu is None):
         raise click.UsageError("--against and --mu go together")
     model = dldmf_model.load(name, store=store, device=device)

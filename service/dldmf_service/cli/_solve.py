@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ._options import device_option, json_option, key_option, option, store_option, url_option
-from ._values import AXIS, MU
+from ._values import MU, grid_options
 
 if TYPE_CHECKING:
     from .._formats import Answer
@@ -18,14 +18,11 @@ _SUFFIXES = (".npy", ".csv", ".json", ".png")
 @click.command()
 @click.argument("model")
 @option("--mu", type=MU, multiple=True, required=True, help="Repeat it for a batch.")
-@option("--x", type=AXIS, required=True, help="START:STOP:COUNT, or a list such as 0,0.5,5.")
-@option("--y", type=AXIS, help="The same, for a model with two space dimensions.")
-@option("--t", type=AXIS, required=True, help="The same, for time.")
-@option("--field", help="By default the model's first.")
+@grid_options
 @option("--tolerance", type=float, help="The largest relative error accepted.  [default: 0.01]")
 @option(
     "--fallback",
-    type=click.Choice(["solver", "reject", "none"]),
+    type=click.Choice(["solver", "reject", "none", "always"]),
     help="What to do where the surrogate cannot keep the tolerance.  [default: solver]",
 )
 @option(
@@ -83,7 +80,7 @@ def _ask_service(url: str, key: str | None, name: str, request: dict[str, Any]) 
     with Client(url, api_key=key) as client:
         card = client.card(name)
         spec = Spec.outline(card["spec"])
-        query = QueryChecker(spec).check(**request)
+        query = QueryChecker(spec, card["network"]["modes"]).check(**request)
         solution = client.solve(f"{card['name']}@{card['version']}", **request)
     return Answer(spec, query, Solution(**vars(solution)))
 

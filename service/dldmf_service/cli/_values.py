@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import click
+
+from ._options import field_option, option
 
 
 def _number(text: str) -> float:
@@ -64,3 +67,17 @@ class _Parsed(click.ParamType[object]):
 MU = _Parsed("name=value,...", _mu)
 TARGET = _Parsed("name=value|low:high,...", _target)
 AXIS = _Parsed("axis", _axis)
+
+
+def grid_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Where a solution is wanted."""
+    reductions = click.Choice(["mean", "integral", "min", "max"])
+    for decorate in (
+        field_option,
+        option("--reduce", type=reductions, help="Over --x, or without it over the domain."),
+        option("--t", type=AXIS, required=True, help="The same, for time."),
+        option("--y", type=AXIS, help="The same, for a model with two space dimensions."),
+        option("--x", type=AXIS, help="START:STOP:COUNT, or a list such as 0,0.5,5."),
+    ):
+        command = decorate(command)
+    return command

@@ -1,16 +1,26 @@
 """Who may ask what."""
 
+import base64
 import hmac
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.types import Scope
 
-from ._problems import HttpError
+from ._problems import HttpError, protocol_of
 from ._settings import Settings, is_loopback
 
-OPEN_PATHS = {"/health/live", "/health/ready", "/docs", "/openapi.json"}
+OPEN_PATHS = {
+    "/",
+    "/v2/health/live",
+    "/v2/health/ready",
+    "/health/live",
+    "/health/ready",
+    "/docs",
+    "/openapi.json",
+}
 _SAFE_METHODS = {"GET", "HEAD"}
-_READING_POSTS = {"/v1/solve"}
+_READING_POSTS = {"/v1/solve", "/v1/jacobian"}
 
 
 class Access:
@@ -35,13 +45,17 @@ class Access:
             raise HttpError(
                 403, "cross_origin", "a page from another origin may not use the service"
             )
-        if self._keys and scope["path"] not in OPEN_PATHS:
+        path = scope["path"]
+        if self._keys and path not in OPEN_PATHS and not path.startswith("/static/"):
             may_change = self._rights(headers.get(b"authorization", b""))
-            if not (may_change or is_safe or scope["path"] in _READING_POSTS):
+            if not (may_change or is_safe or path in _READING_POSTS or protocol_of(path)):
                 raise HttpError(403, "read_only_key", "this key may solve and read, but not change")
 
     def _rights(self, authorization: bytes) -> bool:
         scheme, _, given = authorization.partition(b" ")
+        if scheme.lower() == b"basic":  # UM-Bridge's client can send only http://user:KEY@host.
+            with suppress(ValueError):
+                scheme, given = b"bearer", base64.b64decode(given).partition(b":")[2]
         matches = [full for key, full in self._keys if hmac.compare_digest(key, given.strip())]
         if scheme.lower() != b"bearer" or not matches:
             raise HttpError(401, "unauthorized", "send a valid key as `Authorization: Bearer KEY`")

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 from starlette.types import ASGIApp
 
-from dldmf_client.schemas import Problem, SolveRequest
+from dldmf_client.schemas import JacobianRequest, Problem, SolveRequest
 from dldmf_model import Store
 from dldmf_model.core import usable_cores
 
@@ -18,14 +18,18 @@ from .._catalog import Catalog
 from ..jobs import Jobs, Queue
 from ._access import OPEN_PATHS
 from ._gate import Gate
+from ._inference import inference_routes
 from ._jobs import job_routes
 from ._load import Load
 from ._metrics import Metrics
 from ._models import model_routes
+from ._pages import add_pages
 from ._problems import documented, handle_failures
 from ._settings import Settings
 from ._solve import solve_routes
+from ._solving import Solving
 from ._status import status_routes
+from ._umbridge import umbridge_routes
 
 _DESCRIPTION = "Solutions of parameterized PDEs, each with an estimate of its error."
 _REFUSALS = documented(
@@ -40,7 +44,7 @@ class _App(FastAPI):
         """Add what the routes and the gate do by themselves, and drop errors that none sends."""
         description = super().openapi()
         components = description["components"]
-        own: Any = [(schema, "validation") for schema in (SolveRequest, Problem)]
+        own: Any = [(schema, "validation") for schema in (SolveRequest, JacobianRequest, Problem)]
         found = models_json_schema(own, ref_template="#/components/schemas/{model}")[1]
         components["schemas"] |= found["$defs"]
         for unused in ("HTTPValidationError", "ValidationError"):
@@ -79,14 +83,20 @@ def create_app(settings: Settings) -> ASGIApp:
         title="dldmf",
         version=version("dldmf"),
         description=_DESCRIPTION,
+        docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     handle_failures(app)
-    app.include_router(solve_routes(catalog, load, metrics))
+    solving = Solving(catalog, load, metrics)
+    app.include_router(solve_routes(solving))
     app.include_router(model_routes(catalog))
     app.include_router(job_routes(jobs, queue, settings.max_jobs))
     app.include_router(status_routes(settings, catalog, queue, metrics))
+    for prefix in ("", "/umbridge"):
+        app.include_router(umbridge_routes(solving), prefix=prefix)
+    app.include_router(inference_routes(solving))
+    add_pages(app)
     return Gate(app, settings, load, metrics)

@@ -21,6 +21,7 @@ from ._problems import HttpError
 # Parsing holds the interpreter's lock, and JSON takes far longer than arrays' raw bytes.
 MAX_JSON_BYTES = 8 * 2**20
 MAX_BINARY_BYTES = 64 * 2**20
+TENSOR_HEADER = "inference-header-content-length"
 MAX_NESTING = 200  # That of pydantic's JSON parser. MessagePack's allows more; no request needs 4.
 
 _Schema = TypeVar("_Schema", bound=BaseModel)
@@ -35,7 +36,8 @@ def _is_binary(request: Request) -> bool:
 
 async def read_body(request: Request, visit: Visit) -> bytes:
     """Starlette's own limit is not used, because it answers in plain text."""
-    limit = MAX_BINARY_BYTES if _is_binary(request) else MAX_JSON_BYTES
+    has_tensors = TENSOR_HEADER in request.headers
+    limit = MAX_BINARY_BYTES if has_tensors or _is_binary(request) else MAX_JSON_BYTES
     size, chunks, more = int(request.headers.get("content-length") or 0), [], True
     received = 0
     async with visit.before_deadline():
@@ -53,7 +55,10 @@ async def read_body(request: Request, visit: Visit) -> bytes:
 
 
 def parse_body(body: bytes, request: Request, schema: type[_Schema]) -> _Schema:
-    is_binary = _is_binary(request)
+    return validate(decode(body, is_binary=_is_binary(request)), schema)
+
+
+def decode(body: bytes, *, is_binary: bool = False) -> dict[str, Any]:
     try:
         # NaN and 1e999 get through here, so that the model can name where they stand.
         message = wire.unpack(body) if is_binary else from_json(body.removeprefix(codecs.BOM_UTF8))
@@ -62,6 +67,10 @@ def parse_body(body: bytes, request: Request, schema: type[_Schema]) -> _Schema:
         raise HttpError(400, "malformed_body", detail[:200]) from None
     if not isinstance(message, dict):
         raise InvalidRequestError(f"the body must be an object, got {quote(message)}")
+    return message
+
+
+def validate(message: object, schema: type[_Schema]) -> _Schema:
     try:
         return schema.model_validate(message)
     except ValidationError as error:

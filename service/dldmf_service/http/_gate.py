@@ -41,7 +41,7 @@ class Gate:
             self._access.check(scope, headers)
             await self._app(scope, receive, send_with_id)
         except HttpError as error:
-            await problem(error.status, error.code, str(error))(scope, receive, send_with_id)
+            await problem(scope, error.status, error.code, str(error))(scope, receive, send_with_id)
         finally:
             visit.release()
             seconds = time.perf_counter() - started

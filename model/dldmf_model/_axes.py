@@ -1,0 +1,111 @@
+"""A request's axes and points: their spellings, their sizes and their ranges."""
+
+import math
+import sys
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Doubles
+from ._blocks import Blocks
+from ._errors import InvalidRequestError, TooLargeError, quote, unknown
+from ._numbers import as_list, as_rows, is_number, is_sequence
+
+MAX_VALUES = 100_000_000
+MAX_AXIS = 10_000_000
+LARGEST = sys.float_info.max
+
+_MAX_REDUCED_VALUES = 10_000_000_000
+_RANGE_KEYS = ("start", "stop", "num", "endpoint")
+
+
+def grid(
+    rows: int, arrays: int, given: dict[str, Any], *, is_reduced: bool
+) -> tuple[Blocks, dict[str, int]]:
+    axes = {name: _length(name, axis) for name, axis in given.items()}
+    if is_reduced:  # One μ's whole grid is held at a time, and every μ's is computed.
+        _check_size(1, arrays, axes)
+        _check_size(rows, arrays, axes, _MAX_REDUCED_VALUES)
+        axes = {"t": axes["t"]}
+    _check_size(rows, arrays, axes)
+    t, *space = [_axis(name, axis)[None] for name, axis in given.items()]
+    return Blocks(t, space), axes
+
+
+def scattered(
+    rows: int, arrays: int, points: ArrayLike, space: tuple[str, ...]
+) -> tuple[Blocks, dict[str, int]]:
+    *columns, t = as_rows("points", points, (*space, "t")).T[..., None].copy()
+    axes = {"point": len(t)}
+    _check_size(rows, arrays, axes)
+    return Blocks(t, columns), axes
+
+
+def _check_size(rows: int, arrays: int, axes: dict[str, int], limit: int = MAX_VALUES) -> None:
+    if (size := rows * arrays * math.prod(axes.values())) > limit:
+        factors = " × ".join(
+            f"{count:,} {name}"
+            for name, count in (
+                {"mu": rows} | axes | ({"arrays": arrays} if arrays > 1 else {})
+            ).items()
+        )
+        raise TooLargeError(
+            f"the output would be too large: {factors} is {size:,} values, and the limit is "
+            f"{limit:,}. Split the request"
+        )
+
+
+def _length(name: str, axis: Any) -> int:
+    """The size of an axis, found without building it."""
+    count: Any
+    if is_sequence(axis):
+        count = len(axis)
+    elif isinstance(axis, Mapping):
+        count = axis.get("num")
+        if not (is_number(count) and isinstance(count, Integral) and int(count) > 0):
+            raise InvalidRequestError(f"{name}.num is {quote(count)}; it must be 1 or more")
+    elif axis is None:
+        raise InvalidRequestError(f"{name} is missing; give every axis of the grid, or give points")
+    else:
+        raise InvalidRequestError(
+            f"{name} must be a list of numbers, or have start, stop and num; got {quote(axis)}"
+        )
+    if count > MAX_AXIS:
+        raise TooLargeError(f"{name} has too many values; the limit is {MAX_AXIS:,}. Split it")
+    return int(count)
+
+
+def _axis(name: str, axis: Any) -> Doubles:
+    if is_sequence(axis):
+        return as_list(name, axis)
+    for key in axis:
+        if key not in _RANGE_KEYS:
+            raise InvalidRequestError(f"{name}: {unknown('key', key, _RANGE_KEYS)}")
+    ends = as_list(f"{name}'s start and stop", [axis.get("start"), axis.get("stop")])
+    extremes(name, ends, -LARGEST / 2, LARGEST / 2)
+    endpoint = axis.get("endpoint", True)
+    if not isinstance(endpoint, bool):
+        raise InvalidRequestError(f"{name}.endpoint is {quote(endpoint)}; it must be a boolean")
+    return np.linspace(ends[0], ends[1], axis["num"], endpoint=endpoint)
+
+
+def extremes(name: str, values: Doubles, low: float, high: float) -> tuple[float, float]:
+    # On short arrays these take a fifth of the time of min and max, and they find a NaN too.
+    least, largest = values.item(values.argmin()), values.item(values.argmax())
+    if not (low <= least and largest <= high):
+        raise outside(f"a value of {name}", largest if low <= least else least, low, high)
+    return least, largest
+
+
+def outside(name: str, value: float, low: float, high: float) -> InvalidRequestError:
+    if not math.isfinite(value):
+        return InvalidRequestError(
+            f"{name} is {'NaN' if math.isnan(value) else 'infinite'}; it must be a finite number"
+        )
+    bound = f"at least {low:g}" if value < low else f"at most {high:g}"
+    if value < low == 0:
+        bound += ", not negative"
+    return InvalidRequestError(f"{name} is {value:g}; it must be {bound}")

@@ -1,0 +1,33 @@
+"""What a model answers."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Source: TypeAlias = Literal["surrogate", "solver"]
+Values: TypeAlias = NDArray[np.floating[Any]]
+
+
+@dataclass(slots=True)
+class Solution:
+    """`u` has the axes `dims`. `source` and `error_estimate` have one entry for each μ.
+
+    `u` is float32, or float64 for a field that varies little around a large value. The
+    derivatives are there only if they were asked for; `jacobian` ends with a parameter axis.
+    """
+
+    model: str
+    dims: tuple[str, ...]
+    u: Values
+    source: list[Source]
+    error_estimate: list[float | None]
+    jacobian: Values | None = None
+    du_dx: Values | None = None
+    du_dy: Values | None = None
+    du_dt: Values | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.u.shape

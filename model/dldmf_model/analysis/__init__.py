@@ -1,0 +1,7 @@
+"""What users run thousands of solves for: calibration and sensitivity, each on one version."""
+
+from ._calibration import Calibration, calibrate
+from ._readings import Readings, read_readings
+from ._sensitivity import Sensitivity, sensitivity
+
+__all__ = ["Calibration", "Readings", "Sensitivity", "calibrate", "read_readings", "sensitivity"]

@@ -1,0 +1,141 @@
+"""Fitting μ to sensor readings, by least squares from many starts."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .._arrays import Doubles
+from .._errors import NotConvergedError
+from .._model import Model
+from .._query import DEFAULT_TOLERANCE
+from ._box import Box, Sides
+from ._fit import Fit
+from ._readings import Readings, read_readings
+
+_CANDIDATES = 1024
+_LEVEL = 0.95
+_MOST_ALTERNATIVES = 8
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The best fit. `interval` is at 95%, and holds the noise and the surrogate's own error."""
+
+    model: str
+    mu: dict[str, float]
+    interval: dict[str, tuple[float, float]]
+    alternatives: list[dict[str, float]]
+    """Other μ that fit the readings as well."""
+    rms_residual: float
+    source: str
+    warnings: list[str]
+    fitted: Doubles
+    """The model's value for each reading."""
+
+
+def calibrate(
+    model: Model,
+    readings: Readings | str | Path,
+    *,
+    mu: Sides | None = None,
+    field: str | None = None,
+    report: Callable[[float], None] = lambda _: None,
+) -> Calibration:
+    """Fit `model` to readings, or to a CSV file of them.
+
+    `mu` fixes a parameter at a value, or bounds it by [low, high]. The others stay within the
+    model's own range. Without a sigma column, the noise is estimated from the residuals.
+    """
+    if not isinstance(readings, Readings):
+        readings = read_readings(readings, model.spec.axes, field or model.spec.outputs[0])
+    fit = Fit(model, readings, Box(model, mu), field)
+    box, rng = fit.box, np.random.default_rng(0)
+    unit = rng.random((_CANDIDATES, box.free.sum()))
+    unit[::2] **= 3  # Solutions change fastest near the low end of a range.
+    minima = fit.descend(fit.best_of(box.place(unit)), lambda done: report(done / 2))
+    minima += fit.descend(
+        fit.along_each_axis(min(minima, key=fit.cost)), lambda done: report(0.5 + done / 2)
+    )
+    return _conclude(fit, sorted(minima, key=fit.cost))
+
+
+def _conclude(fit: Fit, minima: list[Doubles]) -> Calibration:
+    from scipy.special import fdtri, stdtrit
+
+    box, best, free = fit.box, minima[0], fit.box.free
+    solution = fit.model.solve(best, **fit.request)
+    fitted, count = solution.u.astype(float), int(free.sum())
+    miss, spare = (fit.u - fitted) / fit.sigma, len(fitted) - count
+    width = (box.high - box.low)[free]
+    left, singular, right = np.linalg.svd(
+        fit.jacobian(best) * width / fit.sigma[:, None], full_matrices=False
+    )
+    # How each reading moves each parameter. What the readings cannot see, they move a long way.
+    influence = (right.T / singular.clip(min=1e-9 * singular[0] + 1e-100)) @ left.T * width[:, None]
+
+    scatter = miss @ miss / spare
+    variance = max(scatter, 1.0) if fit.has_sigma else scatter
+    spread = variance * np.square(influence).sum(axis=1)
+    if (
+        not fit.has_sigma
+    ):  # The noise may differ between readings: take the sandwich if it is wider.
+        leverage = np.square(left).sum(axis=1).clip(max=0.99)
+        spread = np.maximum(spread, np.square(influence * (miss / (1 - leverage))).sum(axis=1))
+    own_error = _own_error(fit, best, fitted)
+    reach = stdtrit(spare, (1 + _LEVEL) / 2) * np.sqrt(spread) + np.abs(influence @ own_error)
+    low, high = best.copy(), best.copy()
+    low[free], high[free] = best[free] - reach, best[free] + reach
+    low, high = low.clip(box.low, box.high), high.clip(box.low, box.high)
+
+    slack = count * fdtri(count, spare, _LEVEL) * variance + 4 * own_error @ own_error
+    distinct = [best]
+    for other in minima[1:]:
+        apart = all(
+            (abs(other - known)[free] > np.maximum(reach, 1e-3 * width)).any() for known in distinct
+        )
+        if apart and fit.cost(other) <= miss @ miss + slack:
+            distinct.append(other)
+    alternatives = [box.named(other) for other in distinct[1 : 1 + _MOST_ALTERNATIVES]]
+
+    warnings = [f"the readings fit this as well: {_show(other)}" for other in alternatives]
+    for name, value, a, b, least, most in zip(
+        box.names, best, low, high, box.low, box.high, strict=True
+    ):
+        if least < most and b - a > (most - least) / 2:
+            warnings.append(f"the readings hardly determine {name}")
+        elif least < most and min(value - least, most - value) < 1e-4 * (most - least):
+            warnings.append(f"{name} is at a bound, {value:.4g}; the best fit may lie beyond it")
+    if fit.has_sigma and scatter > fdtri(spare, 1e9, 0.999):
+        warnings.append(
+            f"the residuals are {scatter**0.5:.2g} times sigma: the model may not suit the readings"
+        )
+    interval = dict(zip(box.names, zip(low.tolist(), high.tolist(), strict=True), strict=True))
+    rms = float(np.sqrt(np.mean((fit.u - fitted) ** 2)))
+    return Calibration(
+        solution.model,
+        box.named(best),
+        interval,
+        alternatives,
+        rms,
+        solution.source[0],
+        warnings,
+        fitted,
+    )
+
+
+def _own_error(fit: Fit, mu: Doubles, fitted: Doubles) -> Doubles:
+    """The model's error at each reading, in sigmas: measured against the solver."""
+    for tolerance in (4e-4, 4e-3):
+        with suppress(NotConvergedError):
+            return (
+                fit.model.solve(mu, **fit.request, tolerance=tolerance, fallback="always").u
+                - fitted
+            ) / fit.sigma
+    return DEFAULT_TOLERANCE * fitted / fit.sigma
+
+
+def _show(mu: dict[str, float]) -> str:
+    return ", ".join(f"{name}={value:.5g}" for name, value in mu.items())

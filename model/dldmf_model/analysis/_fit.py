@@ -1,0 +1,109 @@
+"""The least-squares problem behind a calibration, and the search for its minima."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Doubles
+from .._blocks import spans
+from .._errors import InvalidRequestError
+from .._model import Model
+from .._numbers import as_list, as_rows
+from ._box import Box
+from ._readings import Readings
+
+_SCANNED = 192  # Along each parameter through the best fit, where its aliases lie.
+_STARTS = 8
+_SEARCHED_READINGS = 400
+
+
+class Fit:
+    def __init__(self, model: Model, readings: Readings, box: Box, field: str | None) -> None:
+        self.model, self.box = model, box
+        points = as_rows("points", readings.points, (*model.spec.axes, "t"))
+        self.u, self.has_sigma = as_list("u", readings.u), readings.sigma is not None
+        self.sigma = as_list("sigma", readings.sigma) if self.has_sigma else np.ones(len(self.u))
+        if not len(points) == len(self.u) == len(self.sigma):
+            raise InvalidRequestError("points, u and sigma must have one entry for each reading")
+        if not (np.isfinite(self.u) & np.isfinite(self.sigma) & (self.sigma > 0)).all():
+            raise InvalidRequestError("every u must be finite, and every sigma finite and positive")
+        if not 0 < box.free.sum() < len(points):
+            raise InvalidRequestError(
+                f"there are {len(points)} readings and {box.free.sum()} free parameters; a fit "
+                "needs at least one parameter, and more readings than that"
+            )
+        self.request: dict[str, Any] = {"points": points, "field": field}
+        self._search = np.unique(np.linspace(0, len(points) - 1, _SEARCHED_READINGS).astype(int))
+        # The search may use the bare surrogate if it is roughly right nearly everywhere.
+        probes = box.place(np.random.default_rng(1).random((64, box.free.sum())))
+        known = np.isfinite(model.plan(model.check(probes, **self.request)).estimate)
+        self._fallback = "none" if known.mean() > 0.9 else "solver"
+
+    def cost(self, mu: Doubles) -> float:
+        return float(
+            np.square((self.model.solve(mu, **self.request).u - self.u) / self.sigma).sum()
+        )
+
+    def _rough_costs(self, mu: Doubles) -> Doubles:
+        few, costs = self._search, np.empty(len(mu))
+        request: dict[str, Any] = self.request | {
+            "points": self.request["points"][few],
+            "fallback": self._fallback,
+        }
+        for rows in spans(len(mu), 512):
+            miss = (self.model.solve(mu[rows], **request).u - self.u[few]) / self.sigma[few]
+            costs[rows] = np.square(miss).sum(axis=1)
+        return costs
+
+    def best_of(self, candidates: Doubles) -> Doubles:
+        return candidates[self._rough_costs(candidates).argsort()[:_STARTS]]
+
+    def along_each_axis(self, centre: Doubles) -> Doubles:
+        """The deepest other dips on the lines through `centre`."""
+        dips = []
+        line = self.box.place(np.linspace(0, 1, _SCANNED)[:, None].repeat(self.box.free.sum(), 1))
+        for column in np.flatnonzero(self.box.free):
+            scan = np.tile(centre, (_SCANNED, 1))
+            scan[:, column] = line[:, column]
+            costs = np.pad(self._rough_costs(scan), 1, constant_values=np.inf)
+            is_dip = (costs[1:-1] < costs[:-2]) & (costs[1:-1] <= costs[2:])
+            is_dip[abs(scan[:, column] - centre[column]).argmin()] = False
+            dips.append(scan[is_dip])
+        return self.best_of(np.concatenate([*dips, centre[None]]))
+
+    def descend(self, starts: Doubles, report: Callable[[float], None]) -> list[Doubles]:
+        from scipy.optimize import least_squares
+
+        box, free = self.box, self.box.free
+        width, size = (box.high - box.low)[free], np.abs(self.u - self.u.mean()).max() or 1.0
+        weight = self.sigma.min() / (self.sigma * size)
+
+        def at(unit: Doubles) -> Doubles:
+            mu = box.low.copy()
+            mu[free] += width * unit
+            return mu.clip(box.low, box.high)
+
+        def miss(unit: Doubles) -> Doubles:
+            return (self.model.solve(at(unit), **self.request).u - self.u) * weight
+
+        def slope(unit: Doubles) -> Doubles:
+            return self.jacobian(at(unit)) * width * weight[:, None]
+
+        found = []
+        for start in starts:
+            unit = (start - box.low)[free] / width
+            found.append(
+                at(
+                    least_squares(
+                        miss, unit, slope, (0, 1), ftol=1e-6, xtol=1e-7, gtol=1e-12, max_nfev=50
+                    ).x
+                )
+            )
+            report(len(found) / len(starts))
+        return found
+
+    def jacobian(self, mu: Doubles) -> Doubles:
+        jacobian = self.model.jacobian(mu, **self.request).jacobian
+        assert jacobian is not None
+        return jacobian[:, self.box.free].astype(float)

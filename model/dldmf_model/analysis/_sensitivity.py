@@ -1,0 +1,129 @@
+"""Sobol indices: which parameters the solution's variance is owed to, over space and time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Doubles
+from .._errors import InvalidRequestError, TooLargeError
+from .._model import Model
+from .._query import DEFAULT_TOLERANCE, Query
+from ._box import Box, Sides
+
+_FEWEST_REPLICATES = 8
+_VALUES_IN_A_REPLICATE = 2**24
+_MOST_EVALUATIONS = 10**8
+_MOST_OUTPUTS = 10**5
+
+
+@dataclass(frozen=True)
+class Indices:
+    """Each is [parameter, *axes], and NaN where the output does not vary beyond its error."""
+
+    value: Doubles
+    low: Doubles
+    high: Doubles
+    overall: Doubles
+    """[parameter]: the mean over the outputs that vary, weighted by their variance."""
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """First-order and total indices with 95% intervals, for outputs with the axes `dims`."""
+
+    model: str
+    parameters: list[str]
+    dims: tuple[str, ...]
+    first: Indices
+    total: Indices
+    varies: np.typing.NDArray[np.bool_]
+    evaluations: int
+
+
+def sensitivity(
+    model: Model,
+    *,
+    mu: Sides | None = None,
+    evaluations: int = 100_000,
+    seed: int = 0,
+    report: Callable[[float], None] = lambda _: None,
+    **request: Any,
+) -> Sensitivity:
+    """Sobol indices of what `model.solve(**request)` returns, from at least so many evaluations.
+
+    Parameters are independent and uniform over the model's range, each on its own scale. `mu`
+    fixes one at a value, or gives it [low, high]. The intervals come from independent replicates.
+    """
+    from scipy.special import stdtrit
+    from scipy.stats import qmc, sobol_indices
+
+    box = Box(model, mu)
+    query, count = model.check(box.low, **request), int(box.free.sum())
+    if not count or not 0 < evaluations <= _MOST_EVALUATIONS:
+        raise InvalidRequestError(
+            f"give at least one parameter a range, and 1 to {_MOST_EVALUATIONS:,} evaluations"
+        )
+    if query.size > _MOST_OUTPUTS:
+        raise TooLargeError(
+            f"the grid has {query.size:,} outputs; the limit here is {_MOST_OUTPUTS:,}"
+        )
+    room = min(evaluations / _FEWEST_REPLICATES, _VALUES_IN_A_REPLICATE / query.size, 2**18) / (
+        count + 2
+    )
+    size = 2 ** max(4, int(math.log2(room)))
+    replicates = max(_FEWEST_REPLICATES, math.ceil(evaluations / (size * (count + 2))))
+    offset = dict(enumerate(model.card.scales.offset)).get(query.field, 0.0)
+    if query.reduction and query.reduction.weights is not None:
+        offset *= query.reduction.weights.sum()
+
+    rng, found, variance, noise = (
+        np.random.default_rng(seed),
+        [],
+        np.zeros(query.size),
+        np.zeros(query.size),
+    )
+    for replicate in range(replicates):
+        a, b = np.split(qmc.Sobol(2 * count, seed=rng).random(size), 2, axis=1)
+        mixed = np.where(np.eye(count, dtype=bool)[:, None], b, a)
+        solution = model.solve(box.place(np.concatenate([a, b, *mixed])), **request)
+        u = (solution.u - offset).reshape(count + 2, size, -1).transpose(0, 2, 1).astype(float)
+        variance += u[:2].var(axis=(0, 2))
+        # An estimate is relative to the RMS over the domain, which no single point need have.
+        estimate = np.mean([e or DEFAULT_TOLERANCE for e in solution.error_estimate])
+        noise += estimate**2 * np.maximum(
+            np.square(u[:2]).mean(axis=(0, 2)), _least_square(model, query)
+        )
+        with np.errstate(all="ignore"):
+            result = sobol_indices(func={"f_A": u[0], "f_B": u[1], "f_AB": u[2:]}, n=size)
+        found.append(
+            [np.reshape(i, (query.size, count)).T for i in (result.first_order, result.total_order)]
+        )
+        report((replicate + 1) / replicates)
+
+    varies = variance > noise
+    mean = np.where(varies, np.mean(found, axis=0), np.nan)
+    reach = stdtrit(replicates - 1, 0.975) * np.std(found, axis=0, ddof=1) / math.sqrt(replicates)
+    weights = variance[varies] / variance[varies].sum() if varies.any() else None
+    first, total = (
+        Indices(
+            value.reshape(count, *query.shape),
+            (value - half).reshape(count, *query.shape),
+            (value + half).reshape(count, *query.shape),
+            np.full(count, np.nan) if weights is None else value[:, varies] @ weights,
+        )
+        for value, half in zip(mean, reach, strict=True)
+    )
+    done = replicates * size * (count + 2)
+    return Sensitivity(
+        model.reference, box.free_names, query.dims, first, total, varies.reshape(query.shape), done
+    )
+
+
+def _least_square(model: Model, query: Query) -> float:
+    weights = query.reduction.weights if query.reduction else None
+    return (
+        model.card.scales.magnitude[query.field] * (1 if weights is None else weights.sum())
+    ) ** 2

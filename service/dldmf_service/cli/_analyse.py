@@ -1,0 +1,113 @@
+"""dldmf calibrate and dldmf sensitivity."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ._options import device_option, field_option, json_option, option, picture_option, store_option
+from ._values import TARGET, grid_options
+
+_box_option = option(
+    "--mu", type=TARGET, help="Fix or bound parameters, as beta=3,nu=0:2.  [default: their ranges]"
+)
+
+
+def _print_json(entries: dict[str, Any]) -> None:
+    import orjson
+
+    click.echo(orjson.dumps(entries, default=lambda array: array.tolist()))
+
+
+@click.command()
+@click.argument("name", metavar="MODEL")
+@click.argument("path", metavar="READINGS.csv", type=click.Path(exists=True, dir_okay=False))
+@_box_option
+@field_option
+@picture_option("the fit")
+@store_option
+@device_option
+@json_option
+def calibrate(
+    name: str,
+    path: str,
+    output: Path | None,
+    store: Path | None,
+    device: Any,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Fit MODEL's parameters to readings with the columns x, [y,] t, u and optionally sigma."""
+    import dldmf_model
+    from dldmf_client.progress import ProgressBar
+
+    model = dldmf_model.load(name, store=store, device=device)
+    readings = dldmf_model.read_readings(
+        path, model.spec.axes, options["field"] or model.spec.outputs[0]
+    )
+    with ProgressBar(delay=2) as bar:
+        fit = dldmf_model.calibrate(
+            model, readings, report=lambda f: bar.show("fitting", f), **options
+        )
+    if as_json:
+        _print_json({key: value for key, value in asdict(fit).items() if key != "fitted"})
+    else:
+        click.echo(
+            f"{fit.model} ({fit.source}), {len(fit.fitted)} readings, "
+            f"RMS residual {fit.rms_residual:.3g}"
+        )
+        for parameter, (low, high) in fit.interval.items():
+            note = f"95% interval {low:.5g} to {high:.5g}" if low < high else "fixed"
+            click.echo(f"  {parameter} = {fit.mu[parameter]:.5g}  ({note})")
+        for warning in fit.warnings:
+            click.echo(f"Warning: {warning}")
+    if output:
+        from .._plots import plot_fit
+
+        plot_fit(fit, readings, output)
+
+
+@click.command()
+@click.argument("name", metavar="MODEL")
+@grid_options
+@_box_option
+@option("--evaluations", type=int, default=100_000)
+@option("--seed", type=click.IntRange(min=0), default=0)
+@picture_option("the indices")
+@store_option
+@device_option
+@json_option
+def sensitivity(
+    name: str, output: Path | None, store: Path | None, device: Any, as_json: bool, **options: Any
+) -> None:
+    """First-order and total Sobol indices of MODEL, at every point and time."""
+    import dldmf_model
+    from dldmf_client.progress import ProgressBar
+
+    model = dldmf_model.load(name, store=store, device=device)
+    with ProgressBar(delay=2) as bar:
+        found = dldmf_model.sensitivity(model, report=lambda f: bar.show("sampling", f), **options)
+    if as_json:
+        _print_json(asdict(found))
+    else:
+        click.echo(f"{found.model}, {found.evaluations:,} evaluations.")
+        if still := (~found.varies).sum():
+            click.echo(
+                f"{still} of {found.varies.size} outputs do not vary beyond the model's "
+                "error, and get no index."
+            )
+        if found.varies.any():
+            click.echo(
+                "Weighted by variance over the outputs (--json has each, with its interval):"
+            )
+            for parameter, first, total in zip(
+                found.parameters, found.first.overall, found.total.overall, strict=True
+            ):
+                click.echo(f"  {parameter}: first-order {first:.3f}, total {total:.3f}")
+    if output:
+        from .._plots import plot_sensitivity
+
+        grid = {key: options[key] for key in ("x", "y", "t", "reduce")}
+        anywhere = [parameter.range[0] for parameter in model.spec.parameters.values()]
+        plot_sensitivity(found, model.check(anywhere, **grid), output)

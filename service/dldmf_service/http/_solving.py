@@ -1,0 +1,103 @@
+"""Answering a solve within the service's means, whichever route it came by."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from dldmf_client.schemas import SolveRequest
+from dldmf_model import Model, Solution
+from dldmf_model.core import Plan
+
+from .._catalog import Catalog
+from .._formats import Answer
+from ._load import Load, Visit
+from ._metrics import Metrics
+
+# Below these sizes the work takes less time than handing it to a thread.
+INLINE_BODY_BYTES = 2**16
+INLINE_VALUES = 2**16
+_INLINE_LOAD = 2**11
+
+HEADERS = {
+    "X-DLDMF-Model": "The NAME@VERSION that answered",
+    "X-DLDMF-Source": "surrogate, solver or mixed",
+    "X-DLDMF-Error-Estimate": "The worst estimate of any μ, or `unknown`",
+}
+
+
+class Solving:
+    def __init__(self, catalog: Catalog, load: Load, metrics: Metrics) -> None:
+        self.catalog, self.load, self._metrics = catalog, load, metrics
+
+    async def answer(
+        self, visit: Visit, read: Callable[[], SolveRequest], is_short: bool = False
+    ) -> Answer:
+        """`read` makes the request, and runs on a thread unless its body `is_short`."""
+        asked = read() if is_short else None
+        model = self.catalog.loaded(asked.model) if asked else None
+        if asked and model and not _has_long_range(asked):
+            plan = _plan(model, asked)
+        else:
+
+            def prepare() -> tuple[Model, Plan]:
+                request = asked or read()
+                model = self.catalog.load(request.model)
+                return model, _plan(model, request)
+
+            model, plan = await visit.run(self.load.surrogate, prepare)
+
+        query = plan.query
+        if _is_quick(model, plan):
+            solution = model.answer(plan)
+        else:
+            visit.reserve(4 * max(query.size, query.where.t.size * query.where.points))
+            lane = self.load.solver if len(plan.solver_rows) else self.load.surrogate
+            solution = await visit.run(lane, partial(model.answer, plan, visit.check))
+        self._metrics.count_rows(len(query.mu), len(plan.solver_rows))
+        return Answer(model.spec, query, solution)
+
+
+def _has_long_range(asked: SolveRequest) -> bool:
+    """A short body can ask for a long axis, which takes time to build."""
+    return any(getattr(axis, "num", 0) > INLINE_VALUES for axis in (asked.x, asked.y, asked.t))
+
+
+def arguments_of(asked: SolveRequest) -> dict[str, Any]:
+    """Those of `Model.check`."""
+    entries = vars(asked).items()
+    return {key: vars(v) if hasattr(v, "num") else v for key, v in entries if key != "model"}
+
+
+def _plan(model: Model, asked: SolveRequest) -> Plan:
+    return model.plan(model.check(**arguments_of(asked)))
+
+
+def _is_quick(model: Model, plan: Plan) -> bool:
+    query, where = plan.query, plan.query.where
+    if len(plan.solver_rows) or query.along or model.surrogate.backend.step_size is not None:
+        return False
+    work = max(len(query.mu) * model.surrogate.load(where), max(where.shape))
+    return work <= _INLINE_LOAD and query.size <= INLINE_VALUES
+
+
+def headers_for(solution: Solution) -> dict[str, str]:
+    known = [estimate for estimate in solution.error_estimate if estimate is not None]
+    worst = repr(max(known)) if len(known) == len(solution.source) else "unknown"
+    source = solution.source[0] if len(set(solution.source)) == 1 else "mixed"
+    return dict(zip(HEADERS, (solution.model, source, worst), strict=True))
+
+
+def respond(
+    pieces: Iterable[bytes | memoryview],
+    media_type: str,
+    headers: dict[str, str],
+    *,
+    is_small: bool,
+) -> Response:
+    """A large answer is encoded piece by piece, on a thread, as its caller reads it."""
+    if is_small:
+        return Response(b"".join(pieces), headers=headers, media_type=media_type)
+    return StreamingResponse(pieces, headers=headers, media_type=media_type)
