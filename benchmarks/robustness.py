@@ -47,7 +47,8 @@ def fuzz_openapi(server: Server, count: int) -> str:
         result = subprocess.run(command, capture_output=True, text=True, cwd=folder, check=False)
     statuses = [json.loads(line).get("status", 0) for line in server.log.splitlines()[before:]]
     print(result.stdout[-3000:])
-    return f"{len(statuses):,} requests, {sum(s >= 500 for s in statuses)} with a 5xx; {'passed' if not result.returncode else 'FAILED'}"
+    verdict = "FAILED" if result.returncode else "every check passed"
+    return f"{len(statuses):,} requests, {sum(s >= 500 for s in statuses)} with a 5xx; {verdict}"
 
 
 def fuzz_binary(server: Server, count: int) -> str:

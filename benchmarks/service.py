@@ -21,9 +21,11 @@ SECONDS = 4
 # Every request has a μ of its own.
 _SCRIPT = """
 local rest = [[%s]]
+local headers = {["Content-Type"] = "application/json", Accept = "%s"}
+local function draw() return 20 * math.random() end
 request = function()
-  local mu = string.format('{"mu": [%%f, %%f, %%f], ', 20 * math.random(), 20 * math.random(), 20 * math.random())
-  return wrk.format("POST", "/v1/solve", {["Content-Type"] = "application/json", Accept = "%s"}, mu .. rest)
+  local mu = string.format('{"mu": [%%f, %%f, %%f], ', draw(), draw(), draw())
+  return wrk.format("POST", "/v1/solve", headers, mu .. rest)
 end
 """
 

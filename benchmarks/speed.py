@@ -129,7 +129,8 @@ def guard_share() -> str:
 
     decided = (np.zeros(1), np.zeros(0, int))
     seconds = race({"whole": whole, "unguarded": unguarded}, lambda: rng.uniform(0, 20, 3), 500)
-    return f"The error estimate adds {seconds['whole'] / seconds['unguarded'] - 1:.0%} to the first row's solve."
+    share = seconds["whole"] / seconds["unguarded"] - 1
+    return f"The error estimate adds {share:.0%} to the first row's solve."
 
 
 def main() -> None:

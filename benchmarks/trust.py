@@ -1,4 +1,4 @@
-"""The guard's promise, on μ and t over twice what was trained. Rewrites a table in docs/trust.md."""
+"""The guard's promise, over twice what was trained. Rewrites a table in docs/trust.md."""
 
 import sys
 import tempfile

@@ -36,7 +36,7 @@ class _TimeAsCoordinate(Dynamics):
 
 def _loss(network: Network, mu: np.ndarray, count: int = 8) -> Tensor:
     t = family.times(len(mu), count).double().numpy()
-    residual = weighted_residual(network, mu, t, SPEC.horizon, SPEC.training.late_weight)
+    residual = weighted_residual(network, mu, t, SPEC.horizon, SPEC.training.time_power)
     return residual.square().sum(dim=1).mean()
 
 

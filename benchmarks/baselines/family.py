@@ -55,7 +55,7 @@ def fit(
 
     `gentle` is for a start that is already close, which the full learning rate would throw away.
     """
-    peak = SPEC.training.learning_rate / (10 if gentle else 1)
+    peak = SPEC.training.peak_rate / (10 if gentle else 1)
     parameters, started, taken = list(parameters), time.process_time(), 0
     optimizer, warm_up = SOAP(parameters, weight_decay=0.0), min(100, steps / 10) if steps else 100
     while (done := taken / steps if steps else (time.process_time() - started) / seconds) < 1:

@@ -1,5 +1,7 @@
 """The settings of a network and its training, as spec files and cards state them."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 
@@ -23,12 +25,27 @@ class TrainingSettings(Table):
     minutes: float = Field(8.0, gt=0, le=10_000, description="Time budget")
     steps: int | None = Field(None, ge=1, description="Exactly these, if time allows")
     seed: int = Field(0, ge=0, lt=2**63)
-    learning_rate: float = Field(1e-2, gt=0)
+    focus: Literal["early", "even"] | None = Field(
+        None, description="`early` suits a solution that settles. By default the solver tells"
+    )
+    learning_rate: float | None = Field(None, gt=0, description="By default set by the focus")
     batch: int = Field(0, ge=0, le=4096, description="μ in each step; 0 chooses by size")
     times: int = Field(4, ge=1, le=1024, description="Times for each μ")
-    late_weight: float = Field(
-        0.33, ge=-1, le=1, description="The residual counts as t to this power"
+    late_weight: float | None = Field(
+        None, ge=-1, le=1, description="The residual counts as t to this power"
     )
+
+    @property
+    def peak_rate(self) -> float:
+        return self.learning_rate or (3e-3 if self.focus == "even" else 1e-2)
+
+    @property
+    def time_power(self) -> float:
+        """A sample late in a settled solution stands for a long stretch. In a solution that keeps
+        moving, it is what goes wrong early that grows.
+        """
+        by_focus = -0.2 if self.focus == "even" else 0.33
+        return by_focus if self.late_weight is None else self.late_weight
 
 
 class Scales(Table):

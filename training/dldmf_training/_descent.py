@@ -18,7 +18,7 @@ _WARM_UP_STEPS = 100
 # The shift must find its speed before the decoder learns to do the moving for it.
 _SHIFT_RATE_GAIN = 3.0
 # Late times join gradually. Fitted all at once, they settle on any steady state, right or wrong.
-_FIRST_WINDOW = 0.01
+_FIRST_WINDOW = {"early": 0.01, "even": 0.2}
 _WINDOW_GROWTH_ENDS = 0.3
 # With a step count given, the clock takes over only when it is this far ahead of the steps.
 _CLOCK_SLACK = 0.1
@@ -39,7 +39,10 @@ class Descent:
         grows: bool = True,
     ) -> None:
         """`drawn` counts the steps of earlier descents; `grows` starts again from early times."""
-        self._drawn, self._first_window = drawn, _FIRST_WINDOW if grows else 1.0
+        self._drawn, self._first_window = (
+            drawn,
+            _FIRST_WINDOW[settings.focus or "early"] if grows else 1.0,
+        )
         self.network, self.region, self.settings = network, region, settings
         self.steps, self.seconds = 0, 0.0
         network.train()
@@ -48,7 +51,7 @@ class Descent:
             for name, weights in network.named_parameters()
         ]
         self._optimizer = SOAP(
-            groups, settings.learning_rate, weight_decay=0.0, max_precondition_dim=_LARGEST_FACTOR
+            groups, settings.peak_rate, weight_decay=0.0, max_precondition_dim=_LARGEST_FACTOR
         )
 
     @property
@@ -62,7 +65,7 @@ class Descent:
 
     def step(self) -> None:
         started, progress = time.perf_counter(), self.progress
-        rate = self.settings.learning_rate * min(1, (self.steps + 1) / _WARM_UP_STEPS)
+        rate = self.settings.peak_rate * min(1, (self.steps + 1) / _WARM_UP_STEPS)
         for group in self._optimizer.param_groups:
             group["lr"] = group["gain"] * rate * (1 - progress)
 
@@ -83,8 +86,8 @@ class Descent:
         # Seeded by the step, so a resumed run draws what an unbroken one would have.
         rng = np.random.default_rng([settings.seed, self._drawn + self.steps, 1])
         mu = sample_mu(self.network.blueprint.spec, self.region, settings.batch, rng)
-        t = sample_times(window * horizon, (settings.batch, settings.times), rng)
-        residual = weighted_residual(self.network, mu, t, horizon, settings.late_weight)
+        t = sample_times(window * horizon, (settings.batch, settings.times), settings.focus, rng)
+        residual = weighted_residual(self.network, mu, t, horizon, settings.time_power)
         # The root keeps a few hard μ from drowning out the rest.
         return (residual.square().sum(dim=1) + 1e-14).sqrt().mean()
 

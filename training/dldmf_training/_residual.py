@@ -16,9 +16,7 @@ def weighted_residual(
     """The equation's residual at t [mu, time], as reals [mu, any] whose squares sum to a loss.
 
     Each mode is weighted by T/√(1 + |L|T), L being its linear part and T the horizon: a residual
-    in a mode that the equation damps quickly leaves little error behind. A positive `late_weight`
-    suits solutions that settle, where each sparse late sample stands for a long stretch; a negative
-    one suits unstable flows, which amplify what goes wrong early.
+    in a mode that the equation damps quickly leaves little error behind.
 
     What is not met exactly adds its own terms (Eq. 15–18 of the paper): the conditions at a
     bounded domain's ends, and the initial condition of a decoder that does not impose it.

@@ -41,7 +41,9 @@ def _place(spec: Spec, region: Region, unit: Doubles) -> Doubles:
     return mu
 
 
-def sample_times(horizon: float, shape: tuple[int, int], rng: np.random.Generator) -> Doubles:
+def sample_times(
+    horizon: float, shape: tuple[int, int], focus: str | None, rng: np.random.Generator
+) -> Doubles:
     """Stratified times [mu, time], denser near 0, where the transients are."""
     strata = (np.arange(shape[1]) + rng.random(shape)) / shape[1]
-    return horizon * strata**3
+    return horizon * strata ** (1.5 if focus == "even" else 3)

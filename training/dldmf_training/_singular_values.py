@@ -27,7 +27,7 @@ class _Residual(nn.Module):
 
     def __init__(self, network: Network, mu: Doubles, t: Doubles, horizon: float) -> None:
         super().__init__()
-        late_weight = network.blueprint.spec.training.late_weight
+        late_weight = network.blueprint.spec.training.time_power
         self.network, self._samples = network, (mu, t, horizon, late_weight)
 
     def forward(self) -> Tensor:
@@ -41,7 +41,12 @@ def tune_singular_values(
     rng = np.random.default_rng(0)
     shape = _POINT_SAMPLES if region.is_point else _BOX_SAMPLES
     mu = sample_mu(network.blueprint.spec, region, shape[0], rng)
-    residual = _Residual(network, mu, sample_times(region.t_max, shape, rng), region.t_max)
+    residual = _Residual(
+        network,
+        mu,
+        sample_times(region.t_max, shape, network.blueprint.spec.training.focus, rng),
+        region.t_max,
+    )
 
     matrices = network.decoder.matrices()
     chosen = matrices if outer_layers else matrices[1:-1]

@@ -1,6 +1,7 @@
 """A first look at a spec, in seconds: is it sound, how large are its fields, how sharp are they?"""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -54,6 +55,7 @@ class Survey:
     modes: int
     truncation: float
     """The relative error that so many modes leave, at the worst corner."""
+    focus: Literal["early", "even"]
     corners: list[Corner]
 
 
@@ -94,6 +96,7 @@ def survey(spec: Spec) -> Survey:
         ),
         modes,
         truncation,
+        _choose_focus(basis, spectrum),
         [
             Corner(
                 _named(spec, row), u[:, i].min((1, 2)).tolist(), u[:, i].max((1, 2)).tolist(), error
@@ -190,6 +193,14 @@ def _solve(spec: Spec, basis: Basis, mu: Doubles, size: Doubles) -> tuple[Double
         )
         raise _refuse(spec, f"equation.{spec.fields[0]}_t", cause, mu[row])
     return u.reshape(*u.shape[:2], len(t), -1), error.max(axis=(1, 2))
+
+
+def _choose_focus(basis: Basis, spectrum: Array) -> Literal["early", "even"]:
+    """Early, if the solution has done most of its changing by a quarter of the horizon."""
+    shape = np.abs(spectrum) if basis.is_periodic else spectrum  # Mere transport is no change.
+    moves = basis.rms(np.diff(shape, axis=2)).sum(axis=0)
+    late = moves[:, _TIMES[1:] > 0.25].sum(axis=1) / moves.sum(axis=1).clip(min=1e-300)
+    return "even" if late.max() > 0.5 else "early"
 
 
 def _choose_modes(

@@ -4,6 +4,7 @@ import hashlib
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -63,8 +64,9 @@ def train(
 
     found, region, place = survey(spec), Region.of(spec), choose_device(device)
     shape = spec.network.model_copy(update={"modes": found.modes})
+    settings = settings.model_copy(update={"focus": settings.focus or found.focus})
     with training_mode(settings.seed):
-        network = Network(spec, shape, found.scales).to(place)
+        network = Network(replace(spec, training=settings), shape, found.scales).to(place)
         settings = settings.model_copy(update={"batch": settings.batch or _batch_for(network)})
         reference = Reference(network.blueprint, region, stage(report, "solving"))
         schedule = Schedule(network, region, settings)

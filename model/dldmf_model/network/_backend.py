@@ -1,6 +1,7 @@
 """Running a network with torch, which is how CUDA serves it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import safetensors.torch
 import torch
@@ -12,8 +13,10 @@ from ._stepped import SteppedDynamics
 
 
 def load_network(checkpoint: Checkpoint) -> Network:
+    card = checkpoint.card
+    spec = replace(checkpoint.spec, training=card.training.settings)
     with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's random numbers.
-        network = Network(checkpoint.spec, checkpoint.card.network, checkpoint.card.scales)
+        network = Network(spec, card.network, card.scales)
     network.load_state_dict(safetensors.torch.load(checkpoint.files[WEIGHTS]))
     return network
 

@@ -1,5 +1,7 @@
 """Latent dynamics made of damped rotations."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +25,11 @@ class ModalDynamics(Dynamics):
         self.frequency_offset = nn.Parameter(0.01 * torch.randn(code, pairs))
         self.decay_gain = nn.Parameter(0.01 * torch.randn(code, pairs))
         self._horizon = blueprint.spec.horizon
+        if blueprint.spec.training.focus == "even":
+            # A solution that keeps moving needs pairs that turn, slowly and quickly, and last.
+            turns = torch.logspace(0.5, 1.5, pairs) / (blueprint.scales.rate * self._horizon)
+            self.frequency.data *= turns / 0.03
+            self.log_decay.data -= math.log(blueprint.scales.rate * self._horizon)
 
     def forward(self, mu: Encoded, t: Tensor) -> tuple[Tensor, Tensor]:
         start, code, pace = mu.start, mu.code, mu.pace.to(mu.code.dtype)
