@@ -29,7 +29,13 @@ def table(dynamics, decoder, **more):
         "latent": 8,
     } | more
     return "\n".join(
-        ["[network]", *(f"{k} = {v}" for k, v in entries.items()), "[training]", "batch = 8"]
+        [
+            "[network]",
+            *(f"{k} = {v}" for k, v in entries.items()),
+            "[training]",
+            "batch = 8",
+            "learning_rate = 0.02",
+        ]
     )
 
 

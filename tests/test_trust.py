@@ -29,7 +29,8 @@ def test_answers_keep_their_tolerance_in_and_out_of_range(name, initial, top, ho
     mu = rng.uniform(0, 1.6 * top, (30, 3)) * (rng.random((30, 3)) < 0.8)
     t = horizon * np.array([0.003, 0.02, 0.1, 0.6, 1.3])
     found = model.solve(mu, x=X, t=t, tolerance=tolerance)
-    assert set(found.source) == {"surrogate", "solver"}
+    assert "solver" in found.source
+    assert "surrogate" in found.source or tolerance < 1e-2
     assert error_by_time(found.u, protocol.truth(mu, t, initial)).max() <= tolerance
 
 

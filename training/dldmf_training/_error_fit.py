@@ -31,10 +31,14 @@ def fit_error_model(reference: Reference, errors: Errors) -> dict[str, Doubles]:
     target = np.log(windows[:, ::TIMES_IN_A_BIN].max(axis=-1))
 
     mu = reference.mu
-    if len(mu) == 1:  # The one μ at which every parameter is zero.
-        mu, target = mu.repeat(2, axis=0), target.repeat(2, axis=0)
+    if reference.region.is_point:
+        # In so small a box the error is largest at a corner, and every corner was sampled.
+        weights = {name: 0 * value for name, value in _regress(mu, target, steps=0).items()}
+        weights["output_bias"] += target.max(axis=0) + _LEAST_MARGIN
+        return weights | {"bin_ends": reference.bin_ends}
+
     held_out = math.ceil(len(target) * _CALIBRATION_SHARE)
-    weights = _regress(mu, target, held_out)
+    weights = _regress(mu[:-held_out], target[:-held_out], _STEPS)
     predicted = log_error(np, weights, mu)
     # The promise is for a μ at all its times, so each μ counts by its worst miss. A miss does no
     # harm where the estimate already says "unknown".
@@ -46,7 +50,7 @@ def fit_error_model(reference: Reference, errors: Errors) -> dict[str, Doubles]:
     return weights | {"bin_ends": reference.bin_ends}
 
 
-def _regress(mu: Doubles, target: Doubles, held_out: int) -> dict[str, Doubles]:
+def _regress(mu: Doubles, target: Doubles, steps: int) -> dict[str, Doubles]:
     magnifier = 1 / (_NEAR_ZERO * np.abs(mu).max(axis=0).clip(min=1e-200))
     # The raw inputs' centres and sizes are folded into the first layer.
     inputs = np.concatenate([mu, np.arcsinh(mu * magnifier)], axis=1)
@@ -70,10 +74,10 @@ def _regress(mu: Doubles, target: Doubles, held_out: int) -> dict[str, Doubles]:
             "output_bias": (last.bias + typical)[None],
         }
 
-    given, wanted = torch.asarray(mu[:-held_out]), torch.asarray(target[:-held_out])
+    given, wanted = torch.asarray(mu), torch.asarray(target)
     optimizer = SOAP(layers.parameters(), weight_decay=0.01)
-    for step in range(_STEPS):
-        optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / _STEPS)
+    for step in range(steps):
+        optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / steps)
         miss = wanted - log_error(torch, weights(), given)
         optimizer.zero_grad()
         torch.maximum(_QUANTILE * miss, (_QUANTILE - 1) * miss).mean().backward()

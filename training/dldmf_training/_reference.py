@@ -37,7 +37,7 @@ _MOST_SECONDS = 60
 _MOST_VALUES = 2e8
 _FEWEST_SAMPLES = 32
 _WIDER = 0.5
-_AROUND_A_POINT = 0.02
+_AROUND_A_POINT = 0.005
 
 
 @dataclass(frozen=True)
