@@ -13,6 +13,12 @@ import httpx
 import psutil
 
 DLDMF = (sys.executable, "-m", "dldmf_service")
+QUIET_BROWSER = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 
 
 def free_port() -> int:

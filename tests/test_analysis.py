@@ -65,6 +65,7 @@ def test_a_table_means_the_same_however_it_was_saved(tmp_path, text):
     [
         ("title\n" + CLEAN.replace("0.25", ""), "row 3, column t is blank"),
         (CLEAN.replace("-0.125", "n/a"), "row 3, column u is 'n/a'"),
+        (CLEAN.replace("0.5,", "#DIV/0!,"), "row 2, column x is '#DIV/0!'"),
         (CLEAN.replace("1.5", "nan"), "row 2, column u"),
         (CLEAN.replace("1.5", '"1,500"'), "decimal mark is unclear"),
         (CLEAN.replace(".", ","), "more cells than the header"),

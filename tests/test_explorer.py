@@ -11,15 +11,10 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from benchmarks.servers import QUIET_BROWSER
 from dldmf_model import Store
 from tests.support import Server, variant
 
-_QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 expect.set_options(timeout=20_000)
 
 
@@ -28,7 +23,7 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
 
 
 @pytest.fixture

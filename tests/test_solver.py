@@ -46,6 +46,20 @@ def test_closed_forms(equation, initial, exact):
     assert error_by_time(u[0], exact(X, t[:, None])) <= 1e-7
 
 
+@pytest.mark.parametrize(
+    ("source", "total"),
+    [
+        ("step(t - 0.613) * step(0.619 - t)", 0.006),
+        ("exp(-((x - 1.0144) / 0.003)^2)", 0.003 * np.sqrt(np.pi) / (2 * np.pi)),
+    ],
+    ids=["in time", "in space"],
+)
+def test_a_narrow_source_is_not_passed_over(source, total):
+    u, estimate = solve(spec_of(f"a * u_xx + 100 * {source}", "1"), [[1.0]], [1.0], 1e-3)
+    assert estimate[0] <= 1e-3
+    assert u.mean() == pytest.approx(1 + 100 * total, abs=2e-3)
+
+
 def test_coupled_fields_that_move_at_different_speeds():
     spec = spec_of({"u": "-a * u_x", "v": "-2 * v_x + u_x"}, {"u": "sin(x)", "v": "sin(x)"})
     t = np.array([0.5, 3.0])

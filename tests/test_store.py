@@ -46,6 +46,21 @@ def test_a_new_version_answers_the_bare_name_only_once_promoted(store):
         store.read(newer)
 
 
+def test_a_bare_name_survives_its_version_being_replaced_in_mid_read(store, monkeypatch):
+    old, new = (store.add(variant(store.read("cdr"), name="mine", description=d)) for d in "ab")
+    other, resolve = Store(store.root), store.resolve
+
+    def resolve_and_lose_the_race(reference):
+        found = resolve(reference)
+        if other.holds(old):
+            other.promote(new)
+            other.remove(old)
+        return found
+
+    monkeypatch.setattr(store, "resolve", resolve_and_lose_the_race)
+    assert store.read("mine").card.reference == new
+
+
 def test_a_name_begins_and_ends_with_its_only_version(store):
     reference = store.add(variant(store.read("cdr"), name="mine"))
     assert store.read("mine").card.reference == reference

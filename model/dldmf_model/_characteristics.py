@@ -7,9 +7,9 @@ import numpy as np
 
 from ._arrays import Array, Doubles
 from ._blocks import Blocks
-from ._expression import INVERSE_LAPLACIAN, Call, Expression, evaluate
+from ._expression import evaluate, is_local
 from ._spec import Spec
-from ._stepping import Budget
+from ._stepping import DRIVEN_STEPS, Budget
 
 _FIRST_STEPS = 8
 _SIDE_AT_ONCE = 1024
@@ -24,16 +24,12 @@ def transport_speed(spec: Spec, mu: Doubles) -> float | None:
         return None
     (equation,), parameters = spec.equations, dict(zip(spec.parameters, mu, strict=True))
     factors = {order: evaluate(factor, parameters) for (order,), factor in equation.linear.items()}
-    is_local = equation.rest_names <= {*spec.fields, *parameters, "t"} and _is_local(equation.rest)
-    if not is_local or any(factor for order, factor in factors.items() if order > 1):
+    is_pointwise = equation.rest_names <= {*spec.fields, *parameters, "t"} and is_local(
+        equation.rest
+    )
+    if not is_pointwise or any(factor for order, factor in factors.items() if order > 1):
         return None
     return -float(factors.get(1, 0.0))
-
-
-def _is_local(expression: Expression) -> bool:
-    if not isinstance(expression, Call):
-        return True
-    return expression.function != INVERSE_LAPLACIAN and all(map(_is_local, expression.arguments))
 
 
 def follow(
@@ -79,6 +75,8 @@ def follow(
         if not abs(speed) * t.max() * np.finfo(float).eps < 1e-3 * accuracy * (right - left):
             return u, np.inf  # float64 cannot say where the characteristics began.
         origin, steps = start(tile.space[0][:, None] - speed * t), _FIRST_STEPS
+        if spec.is_driven:
+            steps += int(min(DRIVEN_STEPS * t.max() / spec.horizon, 1e9))
         fine, error = march(origin, t, steps), np.inf
         while not error <= accuracy:
             steps *= 2

@@ -154,6 +154,13 @@ def names(expression: Expression) -> set[str]:
     return {expression} if isinstance(expression, str) else set()
 
 
+def is_local(expression: Expression) -> bool:
+    """Whether its value at a point needs no other point."""
+    if not isinstance(expression, Call):
+        return True
+    return expression.function != INVERSE_LAPLACIAN and all(map(is_local, expression.arguments))
+
+
 def evaluate(expression: Expression, values: Mapping[str, Array]) -> Array:
     """Evaluate on numpy arrays or torch tensors, which broadcast. A constant gives a float."""
     if isinstance(expression, Call):

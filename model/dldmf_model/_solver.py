@@ -149,6 +149,9 @@ class Solver:
             miss = miss + basis.rms(fine - basis.resize(coarse, coarse_modes))
             error = xp.max(miss / xp.maximum(basis.rms(fine), floor), axis=2)
             error = xp.where(xp.isnan(error), xp.inf, error)
+            if self._spec.profiles:
+                sees = system.sees_profiles(t[:: 1 + t.shape[0] // 4])
+                error = xp.where(sees[:, None], error, xp.clip(error, min=1.0))
             done = (xp.max(error, axis=1) <= accuracy) | (level + 1 == len(self._levels))
             if most_levels is not None:
                 done = done | (level + 1 >= most_levels[rows])

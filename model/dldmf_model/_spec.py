@@ -12,7 +12,7 @@ from ._basis import Order
 from ._boundary import Condition
 from ._equation import Equation, derivative_names, derivatives_of
 from ._errors import SpecError
-from ._expression import Expression, call, names, substitute
+from ._expression import Expression, call, is_local, names, substitute
 from ._settings import NetworkSettings, TrainingSettings
 from ._spec_file import Domain, Parameter
 from ._spec_reader import ReadData, SpecReader, no_files
@@ -80,6 +80,24 @@ class Spec:
     def has_varying_boundary(self) -> bool:
         """Whether a Robin condition's factor depends on the parameters."""
         return any(names(end.of_value) for ends in self.boundary for end in ends or ())
+
+    @cached_property
+    def is_driven(self) -> bool:
+        """Whether t appears in an equation or a boundary condition."""
+        return "t" in self.used or any(
+            "t" in names(end.target) for ends in self.boundary for end in ends or ()
+        )
+
+    @cached_property
+    def profiles(self) -> list[Expression]:
+        """The sources and coefficients: the largest parts that vary in space and hold no field."""
+
+        def within(part: Expression) -> list[Expression]:
+            if names(part).isdisjoint(self.derivatives) and is_local(part):
+                return [] if names(part).isdisjoint(self.axes) else [part]
+            return [found for inner in getattr(part, "arguments", ()) for found in within(inner)]
+
+        return [found for part in (*self.rates, *self.derived.values()) for found in within(part)]
 
     def nudge(self, name: str) -> float:
         """A change in a parameter or in t that suits a first-order difference in float64."""

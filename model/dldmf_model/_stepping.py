@@ -8,6 +8,9 @@ from ._arrays import Array
 from ._blocks import spans
 from ._system import System
 
+DRIVEN_STEPS = 200
+"""The fewest in a horizon where t is in the problem: a long step could pass over a pulse unseen."""
+
 _TAYLOR_RADIUS = 0.05
 _SMALLEST_STEP = 1e-11  # Of the time reached: below this the solution has blown up.
 _OUTPUT_CHUNK = 2**15  # Modes that are carried to their output times at once.
@@ -120,9 +123,10 @@ def integrate(
     active, marching, u = xp.arange(rows, device=place), system, start[:, None]
     now = xp.zeros_like(origin_time[:, :1])
     size = now + end / 32
+    longest = system.spec.horizon / DRIVEN_STEPS if system.spec.is_driven else end
     while end > 0:
         budget.spend(active.shape[0] * fields * basis.grid_size)
-        size = xp.minimum(size, end - now)
+        size = xp.minimum(xp.clip(size, max=longest), end - now)
         after, doubt = step(marching, u, now, size)
         error = xp.max(basis.rms(doubt) / xp.maximum(basis.rms(u), floor), axis=-1) / accuracy
         error = xp.where(xp.isnan(error), xp.inf, error)

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,6 +67,8 @@ class Store:
                 f"{self._models}/{name}/{version}", os.F_OK
             ):
                 return name, version
+            if not pinned and version != self._default(name):
+                return self.resolve(name)  # Another was promoted, and this one removed, just now.
             if versions := self._versions(name):
                 wanted = f"version {quote(version)}" if pinned else "default version; promote one"
                 raise ModelNotFoundError(
@@ -75,7 +77,10 @@ class Store:
         raise ModelNotFoundError(unknown("model", name, self._names()))
 
     def read(self, reference: str) -> Checkpoint:
-        return self._read(*self.resolve(reference))
+        while True:
+            found = self.resolve(reference)
+            with suppress(ModelNotFoundError):  # Removed just now; the name may mean another.
+                return self._read(*found)
 
     def entries(self) -> list[Entry]:
         found = []

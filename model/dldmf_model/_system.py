@@ -109,6 +109,21 @@ class System:
         values = Values(self, state, t)
         return self.stack([values.spectrum_of(equation.rest) for equation in self.spec.equations])
 
+    def sees_profiles(self, t: Array) -> Array:
+        """For each μ, whether the grid catches the sources' and coefficients' peaks.
+
+        A peak between the points of two grids would let both agree on a wrong solution.
+        """
+        xp, fine = self.xp, self.basis.grid(self.mu, _projection_side(self.basis))
+        sees = xp.ones_like(self.mu[:, 0], dtype=xp.bool)
+        for profile in self.spec.profiles:
+            values = self.parameters | {"t": t[None, :, None]}
+            seen, whole = (evaluate(profile, values | grid) for grid in (self.grid, fine))
+            span, whole_span = (xp.max(v, axis=-1) - xp.min(v, axis=-1) for v in (seen, whole))
+            misses = span < whole_span / 2
+            sees = sees & ~(xp.any(misses, axis=-1) if misses.ndim else misses)
+        return sees
+
     def varying_factors(self, state: Array, t: Array) -> Iterator[tuple[int, Order, Array]]:
         """Factors, on the grid, of the fields' own even derivatives that are not in `linear`."""
         spec = self.spec

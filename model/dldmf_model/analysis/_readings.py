@@ -16,6 +16,7 @@ MAX_READINGS_BYTES = 64 * 2**20
 
 _SEPARATORS = ",;\t| "
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
+_COMMENT = re.compile(r"#(?![A-Z#]{2}|N/A)")  # But #DIV/0! and #N/A are spoilt readings.
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _MOST_ROWS_ABOVE_THE_HEADER = 200
 
@@ -59,7 +60,7 @@ def _cells(lines: list[str], needed: tuple[str, ...], field: str) -> Iterator[tu
     rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
     for row in rows:
         number, filled = start + 1 + rows.line_num, [cell for cell in row if cell.strip()]
-        if not filled or filled[0].startswith("#"):
+        if not filled or _COMMENT.match(filled[0]):
             continue
         if any(cell.strip() for cell in row[len(header) :]):
             raise InvalidRequestError(
