@@ -64,7 +64,7 @@ def example(name: str, minutes: float | None, references: Path | None) -> list[o
         return [*row, "–", "–"]
     path, mu = references / PUBLISHED[name][0], [PUBLISHED[name][1]]
     file = np.load(path)
-    solved = model.solve(mu, x=file["x"], t=file["t"], tolerance=4e-4, fallback="always")
+    solved = model.solve(mu, x=file["x"], t=file["t"], tolerance=2e-3, fallback="always")
     by_solver = np.linalg.norm(solved.u - file["u"]) / np.linalg.norm(file["u"])
     return [
         *row,

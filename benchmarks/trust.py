@@ -49,7 +49,7 @@ def within(region, mu: np.ndarray, t: np.ndarray) -> bool:
 def measure(label: str, model: Model, count: int) -> list[list[object]]:
     validation, floor = model.card.validation, 0.01 * model.card.scales.magnitude[0]
     seen = {
-        tolerance: {"ratio": [], "in range": [], "accurate": [], "refused": []}
+        tolerance: {"ratio": [], "in range": [], "faces": [], "accurate": [], "refused": []}
         for tolerance in TOLERANCES
     }
 
@@ -69,7 +69,9 @@ def measure(label: str, model: Model, count: int) -> list[list[object]]:
             if notes["ratio"][-1] > 1:
                 print("over:", label, tolerance, mu, where["t"], found.source, notes["ratio"][-1])
             if within(validation.region, mu, where["t"]):
-                notes["in range"].append(found.source == ["surrogate"])
+                notes["faces" if np.isin(mu, _FACES).any() else "in range"].append(
+                    found.source == ["surrogate"]
+                )
             if within(validation.measured, mu, where["t"]) and bare < tolerance / 5:
                 notes["accurate"].append(found.source == ["surrogate"])
     return [
@@ -78,7 +80,7 @@ def measure(label: str, model: Model, count: int) -> list[list[object]]:
             f"{sum(np.greater(notes['ratio'], 1))} of {len(notes['ratio']):,}",
             f"{max(notes['ratio']):.2f}",
             f"{np.mean(notes['in range']):.1%}",
-            f"{np.mean(notes['accurate']):.1%}" if notes["accurate"] else "–",
+            *(f"{np.mean(notes[k]):.1%}" if notes[k] else "–" for k in ("faces", "accurate")),
             len(notes["refused"]),
         ]
         for tolerance, notes in seen.items()
@@ -91,6 +93,7 @@ def main(names: list[str]) -> None:
         "answers over it",
         "worst ÷ tolerance",
         "surrogate's share in range",
+        "on its faces",
         "of the accurate",
         "refused",
     ]

@@ -82,6 +82,12 @@ def test_a_notch_narrower_than_any_basis_is_followed_along_characteristics():
     assert error_by_time(u, protocol.truth([[3, 0, 15]], t, protocol.sine)) <= 1e-5
 
 
+def test_a_notch_that_every_basis_smooths_away_is_not_taken_for_converged():
+    mu, t = [[0, 0, 4.45]], [0.45, 3.7]
+    u, _ = solve(spec_of("a * u * (1 - u)", "1 + sin(x)"), [[4.45]], t, 2.5e-3)
+    assert error_by_time(u, protocol.truth(mu, t, protocol.sine)) <= 2.5e-3
+
+
 def test_taylor_green_decay_and_its_velocity():
     derived = '[derived]\npsi = "inverse_laplacian(-u)"\nvx = "psi_y"\nvy = "-psi_x"'
     derived += '\nspeed2 = "vx^2 + vy^2"'

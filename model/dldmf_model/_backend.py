@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -53,11 +53,19 @@ def _open(graph: bytes) -> Any:
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
+def _open_with_tangents(
+    files: Mapping[str, bytes], name: str, directions: tuple[tuple[str, ...], ...]
+) -> Any:
+    from ._forward_mode import push_forward  # Only derivatives need the onnx package.
+
+    return _open(push_forward(files[name], directions))
+
+
 class OnnxBackend:
     tile = 1024  # Keeps every layer's output in the core's own cache.
 
     def __init__(self, files: Mapping[str, bytes], threads: int | None = None) -> None:
-        self.threads, self._files = threads or usable_cores(), files
+        self.threads = threads or usable_cores()
         self._network = _open(files[GRAPH])
         self._names = [node.name for node in self._network.get_inputs()]
         notes = self._network.get_modelmeta().custom_metadata_map
@@ -66,7 +74,7 @@ class OnnxBackend:
         if STEP_GRAPH in files:
             self._step = _open(files[STEP_GRAPH])
             self.step_size = float(self._step.get_modelmeta().custom_metadata_map["step_size"])
-        self._pushed = lru_cache(8)(self._push)
+        self._pushed = lru_cache(8)(partial(_open_with_tangents, files))
 
     def hold(self, features: Singles) -> Array:
         return features
@@ -105,11 +113,6 @@ class OnnxBackend:
         for direction, tangent in enumerate(tangents):
             inputs |= {tangent_name(name, direction): value for name, value in tangent.items()}
         _run_into(self._pushed(GRAPH, tuple(map(tuple, tangents))), inputs, out)
-
-    def _push(self, name: str, directions: tuple[tuple[str, ...], ...]) -> Any:
-        from ._forward_mode import push_forward  # Only derivatives need the onnx package.
-
-        return _open(push_forward(self._files[name], directions))
 
     def _inputs(
         self, mu: Doubles, t: Doubles, features: Sequence[Array], initial: Singles, field: int

@@ -137,7 +137,7 @@ class Solver:
             system = make_system(self._spec, basis, mu[rows])
             step_accuracy = min(accuracy, _LOOSEST_STEP) / self._effort.tightening**level
             try:
-                fine = _attempt(system, t, step_accuracy, floor, budget)
+                fine, sharpness = _attempt(system, t, step_accuracy, floor, budget)
             except OutOfWorkError:
                 return
             if coarse is None:
@@ -149,6 +149,10 @@ class Solver:
             miss = miss + basis.rms(fine - basis.resize(coarse, coarse_modes))
             error = xp.max(miss / xp.maximum(basis.rms(fine), floor), axis=2)
             error = xp.where(xp.isnan(error), xp.inf, error)
+            if (
+                basis.is_periodic
+            ):  # On an interval, fine eigenfunctions also carry the ends' values.
+                error = xp.maximum(error, sharpness)
             if self._spec.profiles:
                 sees = system.sees_profiles(t[:: 1 + t.shape[0] // 4])
                 error = xp.where(sees[:, None], error, xp.clip(error, min=1.0))
@@ -161,14 +165,16 @@ class Solver:
                 pending.append((rows[~done], level + 1, fine[~done]))
 
 
-def _attempt(system: System, t: Array, accuracy: float, floor: Array, budget: Budget) -> Array:
-    """Every output's spectrum, in the system's own frame."""
+def _attempt(
+    system: System, t: Array, accuracy: float, floor: Array, budget: Budget
+) -> tuple[Array, Array]:
+    """Every output's spectrum, in the system's own frame, and `integrate`'s sharpness."""
     start = initial_spectrum(system.spec, system.basis, system.mu)[:, None]
     state, floor = system.to_state(start)[:, 0], floor[: len(system.spec.fields)]
-    states = integrate(system, state, t, accuracy=accuracy, floor=floor, budget=budget)
+    states, sharpness = integrate(system, state, t, accuracy=accuracy, floor=floor, budget=budget)
     spectrum = system.to_spectrum(states, t[None])
     spectrum[:, t == 0] = start  # As it was given, even if it breaks a boundary condition.
-    return system.outputs(spectrum, t[None])
+    return system.outputs(spectrum, t[None]), sharpness
 
 
 def _sample(

@@ -13,6 +13,7 @@ DRIVEN_STEPS = 200
 
 _TAYLOR_RADIUS = 0.05
 _SMALLEST_STEP = 1e-11  # Of the time reached: below this the solution has blown up.
+_GROWN = 3.0
 _OUTPUT_CHUNK = 2**15  # Modes that are carried to their output times at once.
 
 
@@ -107,11 +108,14 @@ def step(system: System, u: Array, t: Array, size: Array) -> tuple[Array, Array]
 
 def integrate(
     system: System, start: Array, t: Array, *, accuracy: float, floor: Array, budget: Budget
-) -> Array:
+) -> tuple[Array, Array]:
     """States [mu, time, field, mode] at the times t, in any order, from `start` at time 0.
 
     Each step keeps its second-order error within `accuracy` of each field's RMS or its `floor`.
     A μ whose solution blows up gives NaN from then on, and does not disturb the others.
+
+    Also returns, as [mu, time], the largest share that the finest modes have had until then. A
+    front that outgrows the basis may be smoothed away, and leave no other trace.
     """
     xp, basis = array_namespace(start), system.basis
     (rows, fields, modes), end, place = start.shape, float(xp.max(t)), device(t)
@@ -122,19 +126,25 @@ def integrate(
 
     active, marching, u = xp.arange(rows, device=place), system, start[:, None]
     now = xp.zeros_like(origin_time[:, :1])
+    sharpness, sharpest = xp.zeros_like(origin_time), now
+    is_fine = xp.max(xp.abs(xp.stack(basis.indices(t))), axis=0) > 0.75 * basis.modes
+    at_first = xp.max(basis.rms(start * is_fine) / xp.maximum(basis.rms(start), floor), axis=-1)
     size = now + end / 32
     longest = system.spec.horizon / DRIVEN_STEPS if system.spec.is_driven else end
     while end > 0:
         budget.spend(active.shape[0] * fields * basis.grid_size)
         size = xp.minimum(xp.clip(size, max=longest), end - now)
         after, doubt = step(marching, u, now, size)
-        error = xp.max(basis.rms(doubt) / xp.maximum(basis.rms(u), floor), axis=-1) / accuracy
+        scale = xp.maximum(basis.rms(u), floor)
+        error = xp.max(basis.rms(doubt) / scale, axis=-1) / accuracy
+        sharpest = xp.maximum(sharpest, xp.max(basis.rms(u * is_fine) / scale, axis=-1))
         error = xp.where(xp.isnan(error), xp.inf, error)
         accepted = error <= 1
         reached = xp.where(size < end - now, now + size, end)
 
         row, time = xp.nonzero(accepted & (now < t) & (t <= reached))
         origin[active[row], time], origin_time[active[row], time] = u[row, 0], now[row, 0]
+        sharpness[active[row], time] = sharpest[row, 0]
         u, now = xp.where(accepted[..., None, None], after, u), xp.where(accepted, reached, now)
         size = size / xp.clip(1.15 * error ** (1 / 3), 0.25, 10.0)
 
@@ -143,10 +153,11 @@ def integrate(
             break
         if not xp.all(going):
             active, u, now, size = active[going], u[going], now[going], size[going]
-            marching = marching.take(going)
+            marching, sharpest = marching.take(going), sharpest[going]
 
     for part in spans(t.shape[0], _OUTPUT_CHUNK // (rows * fields * modes)):
         budget.check()
         since = origin_time[:, part]
         origin[:, part] = step(system, origin[:, part], since, t[part] - since)[0]
-    return origin
+    # What the start already had is a kink or a jump, which refinement does see.
+    return origin, xp.where(sharpness > _GROWN * at_first[:, None], sharpness, 0.0)

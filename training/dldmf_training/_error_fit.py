@@ -20,6 +20,7 @@ _CALIBRATION_SHARE = 1 / 3
 # No tolerance that a surrogate is asked for lies below the first, or above the second.
 _MODELLED = (2e-5, 3 * LARGEST_ESTIMATE)
 _LEAST_MARGIN = math.log(1.25)
+_ASTRAY = 0.03
 _NEAR_ZERO = 1e-4
 
 
@@ -29,6 +30,10 @@ def fit_error_model(reference: Reference, errors: Errors) -> dict[str, Doubles]:
     bound = np.nan_to_num(errors.by_time + reference.error, nan=np.inf).clip(*_MODELLED)
     windows = np.lib.stride_tricks.sliding_window_view(bound, TIMES_IN_A_BIN + 1, axis=1)
     target = np.log(windows[:, ::TIMES_IN_A_BIN].max(axis=-1))
+
+    # Once the network has gone astray, a later agreement with the solver is luck.
+    is_astray = target > np.maximum(math.log(_ASTRAY), target[:, :1] + math.log(3))
+    target = np.maximum(target, np.maximum.accumulate(np.where(is_astray, target, -np.inf), axis=1))
 
     mu = reference.mu
     if reference.region.is_point:

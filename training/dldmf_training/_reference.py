@@ -32,7 +32,7 @@ _ACCURACY = 5e-5
 _CONVERGED = 2.5e-3
 # What this many times the network's modes cannot resolve, the network cannot either.
 _MOST_MODES = 16
-_MOST_POLYNOMIALS = 4
+_MOST_POLYNOMIALS = 3
 _MOST_SECONDS = 60
 _MOST_VALUES = 2e8
 _FEWEST_SAMPLES = 32

@@ -31,12 +31,15 @@ class Schedule:
     With `steps` in the settings there is one round of that length, and no early stop.
     """
 
-    def __init__(self, network: Network, region: Region, settings: TrainingSettings) -> None:
+    def __init__(
+        self, network: Network, region: Region, settings: TrainingSettings, minutes: float
+    ) -> None:
+        self._minutes = minutes
         self._network, self._region, self._settings = network, region, settings
         self._begin(_Round(settings.steps or _FIRST_ROUND))
 
     def _begin(self, plan: _Round) -> None:
-        minutes = max(1e-9, self._settings.minutes - plan.seconds_before / 60)
+        minutes = max(1e-9, self._minutes - plan.seconds_before / 60)
         settings = self._settings.model_copy(update={"steps": plan.steps, "minutes": minutes})
         self._round = plan
         self._descent = Descent(
@@ -53,7 +56,7 @@ class Schedule:
 
     def run(self, error: Callable[[], float], goal: float) -> Iterator[float]:
         """Yield the share of the budget that is spent, after each step."""
-        budget = 60 * self._settings.minutes
+        budget = 60 * self._minutes
         while True:
             while self._descent.progress < 1:
                 self._descent.step()

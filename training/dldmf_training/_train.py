@@ -62,6 +62,7 @@ def train(
     base = TrainingSettings(**saved["settings"]) if saved else spec.training
     settings = _override(base, minutes=minutes, steps=steps, seed=seed)
 
+    started = time.monotonic()
     found, region, place = survey(spec), Region.of(spec), choose_device(device)
     shape = spec.network.model_copy(update={"modes": found.modes})
     settings = settings.model_copy(update={"focus": settings.focus or found.focus})
@@ -69,7 +70,9 @@ def train(
         network = Network(replace(spec, training=settings), shape, found.scales).to(place)
         settings = settings.model_copy(update={"batch": settings.batch or _batch_for(network)})
         reference = Reference(network.blueprint, region, stage(report, "solving"))
-        schedule = Schedule(network, region, settings)
+        # The solver's time comes out of the budget, but never takes more than half of it.
+        left = max(settings.minutes - (time.monotonic() - started) / 60, settings.minutes / 2)
+        schedule = Schedule(network, region, settings, left)
         if saved:
             schedule.restore(saved)
 
