@@ -24,7 +24,7 @@ def table(dynamics, decoder, **more):
     entries = {
         "dynamics": f'"{dynamics}"',
         "decoder": f'"{decoder}"',
-        "modes": 3,
+        "modes": 10 if decoder == "concat" else 3,
         "width": 16,
         "latent": 8,
     } | more

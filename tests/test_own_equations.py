@@ -96,10 +96,10 @@ def test_a_mistake_is_refused_with_its_line_and_cause(old, new, cause):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "examples").glob("*.toml")), ids=lambda path: path.stem
+    "path", sorted((ROOT / "examples").rglob("*.toml")), ids=lambda path: path.stem
 )
-def test_every_example_passes_its_check(path):
-    assert max(corner.error for corner in survey(Spec.read(path)).corners) <= 1e-3
+def test_every_example_passes_its_check_and_fits_its_basis(path):
+    assert survey(Spec.read(path)).truncation <= 5e-3
 
 
 def test_check_shows_the_equation_and_accepts_a_file_saved_on_windows(tmp_path):

@@ -218,8 +218,8 @@ def _choose_modes(
     def suffices(modes: int) -> bool:
         return tail(modes) <= (_SLOW_TAIL if tail(2 * modes) > tail(modes) / 5 else _TAIL)
 
-    ladder = [
-        modes for modes in _LADDER if modes <= basis.modes // 2 and (basis.is_periodic or modes > 8)
-    ]
+    # An interval's ends use up modes, and a decoder of points can cheat on a coarse grid.
+    fewest = 4 if basis.is_periodic and spec.network.decoder != "concat" else 12
+    ladder = [modes for modes in _LADDER if fewest <= modes <= basis.modes // 2]
     modes = spec.network.modes or next(filter(suffices, ladder), ladder[-1])
     return modes, tail(modes)

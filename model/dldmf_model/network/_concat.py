@@ -1,6 +1,7 @@
 """The paper's decoder, which sees every point of space by itself."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,12 @@ from torch import Tensor, nn
 from ._parts import Blueprint, Decoder, Jet, Trajectory
 
 _HARMONICS = 4
+
+
+def _keep_variance(*layers: Any) -> None:
+    """With torch's smaller default, x hardly reaches the output and training stalls at first."""
+    for layer in layers:
+        nn.init.kaiming_normal_(layer.weight)
 
 
 class _PointEncoder(nn.Module):
@@ -18,6 +25,7 @@ class _PointEncoder(nn.Module):
         width, self._chosen = blueprint.settings.width, blueprint.basis.low_features(_HARMONICS)
         self.first = nn.ModuleList(nn.Linear(len(self._chosen), width) for _ in blueprint.spec.axes)
         self.second = nn.Linear(width, width, bias=False)
+        _keep_variance(*self.first, self.second)
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
         parts = [
@@ -48,6 +56,7 @@ class ConcatDecoder(Decoder):
         self.inner = nn.ModuleList(
             nn.Linear(width, width, bias=False) for _ in range(settings.depth - 1)
         )
+        _keep_variance(*self.inner)
         self.output = nn.Parameter(0.01 * torch.randn(width, len(blueprint.spec.fields)))
         self.register_buffer("magnitude", torch.tensor(blueprint.magnitude), persistent=False)
 

@@ -79,8 +79,9 @@ def validate(message: object, schema: type[_Schema]) -> _Schema:
 
 def documented_body(schema: type[BaseModel]) -> dict[str, Any]:
     """A route's `openapi_extra`, when it reads its own body."""
-    content = {"schema": {"$ref": f"#/components/schemas/{schema.__name__}"}}
-    return {"requestBody": {"required": True, "content": {JSON: content, wire.MEDIA_TYPE: content}}}
+    as_json = {"schema": {"$ref": f"#/components/schemas/{schema.__name__}"}}
+    note = f"The same may be sent as {wire.MEDIA_TYPE}, with arrays in place of lists."
+    return {"requestBody": {"required": True, "description": note, "content": {JSON: as_json}}}
 
 
 @lru_cache(maxsize=64)
