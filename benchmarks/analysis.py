@@ -1,5 +1,6 @@
 """Jacobians, calibration and sensitivity. Rewrites their table in docs/analysis.md."""
 
+import sys
 import time
 
 import numpy as np
@@ -8,7 +9,7 @@ import dldmf_model
 from dldmf_model import Model, Readings, calibrate, sensitivity
 
 from . import cdr
-from .report import machine, percent, publish, race
+from .report import percent, publish, race
 
 TRIALS = 200
 
@@ -27,7 +28,8 @@ def jacobians(model: Model, rng: np.random.Generator) -> list[list[str]]:
     rows = [
         [
             "Jacobian against the solver's, 100 μ with ν ≥ 0.1",
-            f"mean {percent(errors.mean())}, worst {percent(errors.max())}",
+            f"mean {percent(errors.mean())}, worst {percent(errors.max())}; "
+            f"{np.mean(errors <= 0.01):.0%} are within 1%",
         ]
     ]
     for batch, calls in ((1, 100), (256, 2)):
@@ -64,14 +66,14 @@ def calibrations(model: Model, rng: np.random.Generator) -> list[list[str]]:
     ]
 
 
-def indices(model: Model) -> list[list[str]]:
+def indices(model: Model, rng: np.random.Generator) -> list[list[str]]:
     rows = []
     for label, request in (
         ("the spatial mean", {"reduce": "mean"}),
         ("8 sensors", {"x": cdr.X[::32]}),
     ):
         started = time.perf_counter()
-        found = sensitivity(model, t=np.linspace(0.1, 1, 10), **request)
+        found = sensitivity(model, t=np.linspace(0.1, 1, 10), seed=rng.integers(2**32), **request)
         figure = f"{time.perf_counter() - started:.1f} s"
         if "reduce" in request:
             figure += f"; β's total index is at most {np.nanmax(found.total.value[0]):.0e}"
@@ -83,8 +85,11 @@ def indices(model: Model) -> list[list[str]]:
 
 def main() -> None:
     model, rng = dldmf_model.load("cdr", device="cpu"), np.random.default_rng()
-    rows = [*jacobians(model, rng), *calibrations(model, rng), *indices(model)]
-    publish("analysis.md", "analysis", ["on `cdr`", "measured"], rows, f"On {machine()}.")
+    parts = {"jacobians": jacobians, "calibrations": calibrations, "indices": indices}
+    for name in sys.argv[1:] or parts:
+        publish(
+            "analysis.md", "analysis", ["on `cdr`", "measured"], parts[name](model, rng), merge=True
+        )
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ _ACCURACY = 5e-5
 _CONVERGED = 2.5e-3
 # What this many times the network's modes cannot resolve, the network cannot either.
 _MOST_MODES = 16
-_MOST_POLYNOMIALS = 3
+_MOST_POLYNOMIALS = 648
 _MOST_SECONDS = 60
 _MOST_VALUES = 2e8
 _FEWEST_SAMPLES = 32
@@ -88,9 +88,9 @@ class Reference:
         self._where = Blocks.grid(self.t, *basis.even_axes(side))
         self._floor = ERROR_FLOOR * np.array(blueprint.scales.magnitude)[:, None, None]
 
-        most_modes = (_MOST_MODES if basis.is_periodic else _MOST_POLYNOMIALS) * max(
-            basis.modes, 16
-        )
+        most_modes = _MOST_MODES * max(basis.modes, 16)
+        if not basis.is_periodic:  # Their products are dense, and cost far more.
+            most_modes = min(most_modes // 4, max(_MOST_POLYNOMIALS, 3 * basis.modes // 2))
         solver, outputs = (
             Solver(spec, blueprint.scales.magnitude, most_modes),
             range(len(spec.outputs)),

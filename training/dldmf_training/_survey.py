@@ -32,8 +32,9 @@ _TIMES = np.linspace(0, 1, 17) ** 2
 _PACE_SETTING_MODES = 4
 _MOST_TIME_SCALES = 1000
 _LEAST_OFFSET = 8  # Times the largest variation around it.
-_LADDER = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-_MOST_MODES_IN_2D = 32
+_LADDER = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
+# Polynomials are sparse in an interval's middle, so a front there needs more of them.
+_MOST_MODES = {"line": 256, "plane": 32, "interval": 384}
 _TAIL = 2e-5
 # A tail that falls only as a power is not worth chasing below this.
 _SLOW_TAIL = 2e-4
@@ -73,7 +74,8 @@ def survey(spec: Spec) -> Survey:
         mean = initial_spectrum(spec, coarse, mu)[..., 0].real.mean(axis=0)
         centred = spec.centred(mean.tolist())
         early, late, _ = _sizes(make_system(centred, coarse, mu), t)
-        basis = make_basis(spec, 2 * (_LADDER[-1] if len(spec.axes) == 1 else _MOST_MODES_IN_2D))
+        kind = "plane" if len(spec.axes) == 2 else "line" if spec.is_periodic else "interval"
+        basis = make_basis(spec, 2 * _MOST_MODES[kind])
         u, errors = _solve(centred, basis, chosen, np.maximum(early, late))
         spectrum = basis.from_grid(u)
         count = len(spec.fields)

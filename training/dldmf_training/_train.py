@@ -31,6 +31,7 @@ from ._snapshot import load_snapshot, save_snapshot
 from ._survey import survey
 
 GOAL = 5e-5
+_LOOSEST_GOAL = 1e-3
 _SNAPSHOT_SECONDS = 5.0
 
 
@@ -83,7 +84,7 @@ def train(
             return float(reference.compare(surrogate).overall[reference.judged].mean())
 
         saved_at, training = -math.inf, stage(report, "training")
-        for fraction in schedule.run(error, max(GOAL, found.truncation)):
+        for fraction in schedule.run(error, min(max(GOAL, found.truncation), _LOOSEST_GOAL)):
             if time.monotonic() - saved_at > _SNAPSHOT_SECONDS:
                 save_snapshot(path, schedule.state())
                 saved_at = time.monotonic()
