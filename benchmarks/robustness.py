@@ -159,7 +159,10 @@ async def soak(server: Server, minutes: float) -> list[list[str]]:
 
 
 def scaling(server: Server) -> list[list[str]]:
-    client, rng = Client(server.url, chunk_values=10**9), np.random.default_rng()
+    rng, headers = (
+        np.random.default_rng(),
+        {"content-type": wire.MEDIA_TYPE, "accept": wire.MEDIA_TYPE},
+    )
 
     def peak() -> int:
         status = Path(f"/proc/{server.process.pid}/status").read_text()
@@ -167,12 +170,16 @@ def scaling(server: Server) -> list[list[str]]:
 
     def seconds(rows: int) -> float:
         started = time.perf_counter()
-        client.solve("cdr", rng.uniform(0, 20, (rows, 3)), x=cdr.X, t=cdr.IN_T)
+        body = wire.pack(
+            {"model": "cdr", "mu": rng.uniform(0, 20, (rows, 3)), "x": cdr.X, "t": cdr.IN_T}
+        )
+        with server.http.stream("POST", "/v1/solve", content=body, headers=headers) as response:
+            assert sum(map(len, response.iter_raw())) > rows * 25_600 * 4
         return time.perf_counter() - started
 
     before = server.memory()
     times = [min(seconds(rows) for _ in range(3)) for rows in (3, 30, 300, 3000)]
-    figure = ", ".join(f"{1e3 * value:.3g}" for value in times) + " ms"
+    figure = ", ".join(f"{1e3 * value:.1f}" for value in times) + " ms"
     grown = f"{(peak() - before) / 1e6:.0f} MB for an answer of {3000 * 25_600 * 4 / 1e6:.0f} MB"
     return [
         ["Scaling: 3, 30, 300 and 3,000 μ on 100 × 256", figure],

@@ -27,13 +27,14 @@ def pack(message: object) -> bytes:
 
 def pack_head(summary: Mapping[str, Any], arrays: int) -> bytes:
     """The start of a message in which so many arrays follow the summary's entries."""
-    entries = (pack(key) + pack(value) for key, value in summary.items())
-    return msgpack.Packer().pack_map_header(len(summary) + arrays) + b"".join(entries)
+    # A map of up to 15 entries has their count in its first byte.
+    packed = pack(summary)
+    return bytes([packed[0] + arrays]) + packed[1:]
 
 
 def pack_array_head(key: str, array: np.ndarray[Any, Any]) -> bytes:
     """An array's entry, up to its bytes. Those can follow uncopied."""
-    head = pack(key) + pack({"dtype": array.dtype.str, "shape": array.shape, "data": b""})
+    head = pack({key: {"dtype": array.dtype.str, "shape": array.shape, "data": b""}})[1:]
     return head.removesuffix(_EMPTY_BIN) + _BIN_32 + array.nbytes.to_bytes(4)
 
 

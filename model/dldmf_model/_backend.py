@@ -34,8 +34,12 @@ class Backend(Protocol):
         initial: Singles,
         field: int,
         out: Singles | None = None,
+        path: Singles | None = None,
     ) -> Singles:
         """`Network.forward`, into `out` if that is given."""
+
+    def march(self, mu: Doubles, t: Doubles) -> Singles | None:
+        """The `path` of stepped dynamics past every t, for several calls to share."""
 
 
 def usable_cores() -> int:
@@ -87,14 +91,18 @@ class OnnxBackend:
         initial: Singles,
         field: int,
         out: Singles | None = None,
+        path: Singles | None = None,
     ) -> Singles:
         inputs = self._inputs(mu, t, features, initial, field)
         if self.step_size is not None:
-            (inputs["path"],) = self._paths(self._step, {"mu": mu}, t)
+            inputs["path"] = self.march(mu, t) if path is None else path
         if out is None:
             return self._network.run([_RESULT], inputs)[0]
         _run_into(self._network, inputs, [out])
         return out
+
+    def march(self, mu: Doubles, t: Doubles) -> Singles | None:
+        return None if self.step_size is None else self._paths(self._step, {"mu": mu}, t)[0]
 
     def run_with_tangents(
         self, arguments: tuple[Any, ...], tangents: list[dict[str, Array]], out: Sequence[Singles]

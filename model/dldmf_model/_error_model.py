@@ -16,7 +16,8 @@ LARGEST_ESTIMATE = 0.1
 
 # Lets float32(0.1) and 0.1 * 3 count as on a face that is at 0.1 or 0.3.
 _ROUNDING = 1e-6
-_ROWS_AT_ONCE = 2048
+# More would wake BLAS's threads, which then spin on the cores that the network wants.
+_ROWS_AT_ONCE = 240
 
 
 def log_error(xp: Array, weights: Mapping[str, Array], mu: Array) -> Array:

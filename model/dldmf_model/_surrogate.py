@@ -19,6 +19,7 @@ _SIDE_AT_ONCE = {1: 2048, 2: 128}
 _COEFFICIENTS_FOR_A_TIME = 256
 _CACHED_AXES = 8
 _INITIAL_ROWS_AT_ONCE = 32
+_MOST_SHARED_PATHS = 1024
 _TILES_WORTH_THREADS = 4
 _SHARES_FOR_A_THREAD = 8
 
@@ -52,8 +53,11 @@ class Surrogate:
         if len(mu) * self.load(where) <= self.backend.tile and where.points <= self._points:
             return run(mu, where.t, self._features(where), self._initial(mu), output)
 
-        def fill(mu: Doubles, tile: Blocks, features: list[Array], out: Singles) -> None:
-            run(mu, tile.t, features, self._initial(mu), output, out[0])
+        path = self.backend.march(mu, where.t) if len(mu) <= _MOST_SHARED_PATHS else None
+
+        def fill(rows: slice, tile: Blocks, features: list[Array], out: Singles) -> None:
+            own_path = None if path is None else path[rows]
+            run(mu[rows], tile.t, features, self._initial(mu[rows]), output, out[0], own_path)
 
         return self._in_tiles(mu, where, 1, fill, check)[0]
 
@@ -73,10 +77,10 @@ class Surrogate:
             return self.solve(mu, where, output, check)[None]
         assert isinstance(backend, OnnxBackend)
 
-        def fill(mu: Doubles, tile: Blocks, features: list[Array], out: Singles) -> None:
-            arguments = (mu, tile.t, features, self._initial(mu), output)
+        def fill(rows: slice, tile: Blocks, features: list[Array], out: Singles) -> None:
+            arguments = (mu[rows], tile.t, features, self._initial(mu[rows]), output)
             backend.run_with_tangents(
-                arguments, [self._tangent(n, mu, tile) for n in along], list(out)
+                arguments, [self._tangent(n, mu[rows], tile) for n in along], list(out)
             )
 
         return self._in_tiles(mu, where, 1 + len(along), fill, check)
@@ -103,7 +107,7 @@ class Surrogate:
                 check()
                 if tile is not last:
                     last, features = tile, self._features(tile)
-                fill(mu[rows], tile, features, u[:, rows, *place])
+                fill(rows, tile, features, u[:, rows, *place])
 
         _share_out(do, len(work), self.backend.threads)
         return u

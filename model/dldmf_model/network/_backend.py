@@ -36,6 +36,9 @@ class TorchBackend:
     def hold(self, features: Array) -> Array:
         return torch.tensor(features, device=self._device)
 
+    def march(self, mu: Doubles, t: Doubles) -> None:
+        """Tiles are so large here that each may as well step for itself."""
+
     def run(
         self,
         mu: Doubles,
@@ -44,6 +47,7 @@ class TorchBackend:
         initial: Singles,
         field: int,
         out: Singles | None = None,
+        path: Singles | None = None,
     ) -> Singles:
         send = self.hold
         with torch.inference_mode():

@@ -43,7 +43,7 @@ class ConcatDecoder(Decoder):
     of the loss. It costs one MLP call for each value, against the separable one's for each time.
     """
 
-    points_for_a_time = 2
+    points_for_a_time = 16
     magnitude: Tensor
 
     def __init__(self, blueprint: Blueprint) -> None:

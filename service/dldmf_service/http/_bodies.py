@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
-from starlette.requests import ClientDisconnect
 
 from dldmf_client import wire
 from dldmf_model import InvalidRequestError
@@ -36,18 +35,15 @@ def _is_binary(request: Request) -> bool:
 
 async def read_body(request: Request, visit: Visit) -> bytes:
     """Starlette's own limit is not used, because it answers in plain text."""
-    has_tensors = TENSOR_HEADER in request.headers
-    limit = MAX_BINARY_BYTES if has_tensors or _is_binary(request) else MAX_JSON_BYTES
-    size, chunks, more = int(request.headers.get("content-length") or 0), [], True
-    received = 0
-    async with visit.before_deadline():
-        while more and max(size, received) <= limit:
-            message = await request.receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            chunks.append(message.get("body", b""))
-            received, more = received + len(chunks[-1]), message.get("more_body", False)
-            visit.reserve(len(chunks[-1]) * _PARSED_BYTES_FOR_A_BYTE)
+    headers = dict(request.scope["headers"])
+    is_binary = TENSOR_HEADER.encode() in headers or _is_binary(request)
+    limit = MAX_BINARY_BYTES if is_binary else MAX_JSON_BYTES
+    size, received, chunks, more = int(headers.get(b"content-length") or 0), 0, [], True
+    while more and max(size, received) <= limit:
+        message = await visit.receive()
+        chunks.append(message.get("body", b""))
+        received, more = received + len(chunks[-1]), message.get("more_body", False)
+        visit.reserve(len(chunks[-1]) * _PARSED_BYTES_FOR_A_BYTE)
     if max(size, received) > limit:
         detail = f"the body is over the limit of {limit // 2**20} MiB. Split the request"
         raise HttpError(413, "body_too_large", detail)

@@ -2,14 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from prometheus_client import Gauge
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive
+from starlette.types import Message, Receive
 
 from ._metrics import Metrics
 from ._problems import HttpError
@@ -73,14 +72,17 @@ class Visit:
             detail = f"the work passed the deadline of {self._load.deadline:g} s. Split the request"
             raise HttpError(504, "deadline_exceeded", detail)
 
-    @asynccontextmanager
-    async def before_deadline(self) -> AsyncIterator[None]:
+    async def receive(self) -> Message:
+        """The next part of the body."""
         try:
             async with asyncio.timeout(self._ends - time.monotonic()):
-                yield
+                message = await self._receive()
         except TimeoutError:
             detail = f"the body did not arrive within {self._load.deadline:g} s"
             raise HttpError(408, "body_too_slow", detail) from None
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        return message
 
     async def run(self, lane: Lane, work: Callable[[], _Result]) -> _Result:
         """Do `work` on one of the lane's threads. The body must have been read."""

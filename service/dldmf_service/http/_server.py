@@ -50,6 +50,7 @@ def serve(settings: Settings) -> None:
             log_config=None,
             access_log=False,
             proxy_headers=False,
+            server_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=int(settings.deadline) + 5,
             ws="none",
