@@ -122,7 +122,11 @@ def against_the_paper() -> None:
     publish("accuracy.md", "paper-tables", header, rows)
 
 
-if __name__ == "__main__":
+def main() -> None:
     by_type()
     others()
     against_the_paper()
+
+
+if __name__ == "__main__":
+    main()

@@ -79,6 +79,12 @@ def test_a_tolerance_finer_than_the_surrogate_goes_to_the_solver(cdr):
     assert error_by_time(found.u, protocol.truth([[3, 0, 2]], [0.5])[0]) <= 5e-5
 
 
+@given(st.lists(st.floats(0, 40), min_size=3, max_size=3), st.floats(0, 20))
+def test_an_estimate_is_the_same_alone_and_in_a_batch(cdr, mu, t):
+    alone, among = (cdr.solve(m, x=[0], t=[t], fallback="none") for m in (mu, [MU, mu]))
+    assert alone.error_estimate[0] == pytest.approx(among.error_estimate[1])
+
+
 def test_the_other_fallbacks(cdr):
     mu = [MU, [45, 0, 3]]
     with pytest.raises(OutOfToleranceError, match=r"rows 1 .*beta=45") as refusal:

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Mapping
+from operator import le
 
 import numpy as np
 import safetensors.numpy
@@ -38,6 +39,7 @@ class ErrorModel:
         measured = card.validation.measured
         low, high = np.array([measured.mu[name] for name in card.parameters]).T[:, None]
         self._low, self._high = low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
+        self._lows, self._highs = self._low[0].tolist(), self._high[0].tolist()
         self._weights = safetensors.numpy.load(content)
         self._bin_ends = (self._weights.pop("bin_ends") * (1 + _ROUNDING)).tolist()
 
@@ -47,15 +49,19 @@ class ErrorModel:
         if query.latest > ends[-1]:
             return np.full(len(mu), math.inf)
         bins = slice(bisect_left(ends, query.earliest), bisect_left(ends, query.latest) + 1)
-        if len(mu) <= _ROWS_AT_ONCE:
-            return self._estimate(mu, bins)
+        if (
+            len(mu) == 1
+            and all(map(le, self._lows, row := mu.tolist()[0]))
+            and all(map(le, row, self._highs))
+        ):
+            # For the commonest request, plain floats take a third less time than arrays.
+            estimate = math.exp(max(log_error(np, self._weights, mu).tolist()[0][bins]))
+            return np.array([estimate if estimate <= LARGEST_ESTIMATE else math.inf])
         parts = np.array_split(mu, len(mu) // _ROWS_AT_ONCE + 1)
         return np.concatenate([self._estimate(part, bins) for part in parts])
 
     def _estimate(self, mu: Doubles, bins: slice) -> Doubles:
         nearest = np.minimum(np.maximum(mu, self._low), self._high)
         estimate = np.exp(np.maximum.reduce(log_error(np, self._weights, nearest)[:, bins], axis=1))
-        outside = nearest != mu
-        if np.count_nonzero(outside) or estimate[estimate.argmax()] > LARGEST_ESTIMATE:
-            estimate[outside.any(axis=1) | (estimate > LARGEST_ESTIMATE)] = math.inf
-        return estimate
+        is_known = (nearest == mu).all(axis=1) & (estimate <= LARGEST_ESTIMATE)
+        return np.where(is_known, estimate, math.inf)

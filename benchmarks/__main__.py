@@ -1,0 +1,8 @@
+"""Rebuild every table of docs/accuracy.md. Arguments go to `benchmarks.equations`."""
+
+from . import accuracy, equations
+from .baselines.__main__ import main as baselines
+
+accuracy.main()
+baselines()
+equations.main()
