@@ -3,7 +3,6 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -27,7 +26,7 @@ from ._models import model_routes
 from ._pages import add_pages
 from ._problems import documented, handle_failures
 from ._settings import Settings
-from ._solve import serve_solve, solve_routes
+from ._solve import plain_solve_route, solve_routes
 from ._solving import Solving
 from ._status import status_routes
 from ._umbridge import umbridge_routes
@@ -92,8 +91,7 @@ def create_app(settings: Settings) -> ASGIApp:
     )
     handle_failures(app)
     solving = Solving(catalog, load, metrics)
-    # The busiest route also goes first as a plain one, which skips FastAPI's parameter handling.
-    app.add_route("/v1/solve", partial(serve_solve, solving), ["POST"], "plain_solve", False)
+    app.routes.append(plain_solve_route(solving))
     app.include_router(solve_routes(solving))
     app.include_router(model_routes(catalog))
     app.include_router(job_routes(jobs, queue, settings.max_jobs))

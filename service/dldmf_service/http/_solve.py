@@ -3,6 +3,7 @@
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
+from starlette.routing import Route
 
 from dldmf_client import wire
 from dldmf_client.schemas import JacobianRequest, JacobianResponse, SolveRequest, SolveResponse
@@ -47,19 +48,30 @@ def solve_routes(solving: Solving) -> APIRouter:
     )
     async def solve(request: Request) -> Response:
         """u for one μ or a batch, on a grid or at scattered points."""
-        return await serve_solve(solving, request)
+        return await _serve(solving, request)
 
     @router.post(
         "/jacobian", response_model=JacobianResponse, openapi_extra=documented_body(JacobianRequest)
     )
     async def jacobian(request: Request) -> Response:
         """u and ∂u/∂μ, and on request ∂u/∂x, ∂u/∂y and ∂u/∂t. As npy, ∂u/∂μ alone."""
-        return await serve_solve(solving, request, JacobianRequest)
+        return await _serve(solving, request, JacobianRequest)
 
     return router
 
 
-async def serve_solve(
+def plain_solve_route(solving: Solving) -> Route:
+    """Goes before the documented route, to spare the busiest path FastAPI's parameter handling."""
+
+    async def solve(request: Request) -> Response:
+        request.scope["route"] = route  # For metrics and logs; FastAPI notes only its own routes.
+        return await _serve(solving, request)
+
+    route = Route("/v1/solve", solve, methods=["POST"], include_in_schema=False)
+    return route
+
+
+async def _serve(
     solving: Solving, request: Request, schema: type[SolveRequest] = SolveRequest
 ) -> Response:
     visit = request.scope[VISIT]
