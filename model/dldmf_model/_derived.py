@@ -27,7 +27,7 @@ def slope_of_features(basis: Basis, axis: int, x: Doubles) -> Doubles:
 def derive(
     spec: Spec,
     basis: Basis,
-    differentiate: Callable[[Doubles, Blocks, int, Sequence[str]], Singles],
+    differentiate: Callable[[Doubles, Blocks, int, Sequence[str], Callable[[], None]], Singles],
     mu: Doubles,
     where: Blocks,
     output: int,
@@ -40,7 +40,7 @@ def derive(
     def coefficients(mu: Doubles, t: Doubles) -> dict[str | None, Array]:
         """Of the field itself, and of its derivative along each of `inner`."""
         on_grid = Blocks.grid(t[0], *basis.axes(t))
-        fields = [differentiate(mu, on_grid, i, inner) for i in range(len(spec.fields))]
+        fields = [differentiate(mu, on_grid, i, inner, check) for i in range(len(spec.fields))]
         values = np.stack([f.reshape(*f.shape[:2], t.size, -1) for f in fields], 3, dtype=float)
         start, *changes = basis.from_grid(values)
 

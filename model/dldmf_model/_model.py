@@ -212,9 +212,10 @@ class Model:
             if len(rows):
                 values[:, rows - part.start] = solved
 
-        # A trusted network is nowhere near overflow, and a NaN in it spoils every point at once.
-        is_trusted = query.fallback != "none" and not len(rows)
-        self._check_finite(query, values[..., 0] if is_trusted else values, part.start)
+        # A trusted network is nowhere near overflow, and a NaN for a μ spoils all of its values.
+        is_direct = query.field < len(self.spec.fields)
+        is_trusted = is_direct and query.fallback != "none" and not len(rows)
+        self._check_finite(query, values[:, :, 0, 0, 0] if is_trusted else values, part.start)
         if offset := self._offsets.get(query.field):
             values = values.astype(np.float64)
             values[0] += offset

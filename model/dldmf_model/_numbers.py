@@ -10,7 +10,7 @@ import numpy as np
 from ._arrays import Doubles
 from ._errors import InvalidRequestError, quote
 
-_PLAIN = {float, int}
+_PLAIN = {float, int, np.float64}
 
 
 def is_number(value: object) -> bool:

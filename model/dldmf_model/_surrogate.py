@@ -1,18 +1,18 @@
 """A trained network as a function of μ, t and space, for requests of any size."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from ._arrays import Array, Doubles, Singles
+from ._arrays import Array, Doubles, Singles, empty_aligned
 from ._backend import Backend, OnnxBackend
 from ._basis import Basis
 from ._blocks import Blocks, spans
 from ._derived import derive, slope_of_features
 from ._spec import Spec
 from ._system import initial_spectrum
+from ._threads import share_out
 
 # By the number of space dimensions: the points on an axis that one call takes.
 _SIDE_AT_ONCE = {1: 2048, 2: 128}
@@ -20,11 +20,11 @@ _COEFFICIENTS_FOR_A_TIME = 256
 _CACHED_AXES = 8
 _INITIAL_ROWS_AT_ONCE = 32
 _MOST_SHARED_PATHS = 1024
-_TILES_WORTH_THREADS = 4
-_SHARES_FOR_A_THREAD = 8
+_PIECES_FOR_A_THREAD = 8
 
 Check = Callable[[], None]
 """Called now and then during long work, and may raise to stop it."""
+_Piece = tuple[slice, tuple[slice, ...], Blocks]
 
 
 class Surrogate:
@@ -47,19 +47,7 @@ class Surrogate:
         self, mu: Doubles, where: Blocks, output: int, check: Check = lambda: None
     ) -> Singles:
         """u [mu, *where.shape]."""
-        if output >= len(self._spec.fields):
-            return self.differentiate(mu, where, output, (), check)[0]
-        run = self.backend.run
-        if len(mu) * self.load(where) <= self.backend.tile and where.points <= self._points:
-            return run(mu, where.t, self._features(where), self._initial(mu), output)
-
-        path = self.backend.march(mu, where.t) if len(mu) <= _MOST_SHARED_PATHS else None
-
-        def fill(rows: slice, tile: Blocks, features: list[Array], out: Singles) -> None:
-            own_path = None if path is None else path[rows]
-            run(mu[rows], tile.t, features, self._initial(mu[rows]), output, out[0], own_path)
-
-        return self._in_tiles(mu, where, 1, fill, check)[0]
+        return self.differentiate(mu, where, output, (), check)[0]
 
     def differentiate(
         self,
@@ -70,47 +58,54 @@ class Surrogate:
         check: Check = lambda: None,
     ) -> Singles:
         """u and then its derivative `along` each parameter, t or axis: [1 + along, mu, ...]."""
-        spec, backend = self._spec, self.backend
-        if output >= len(spec.fields):
-            return derive(spec, self._basis, self.differentiate, mu, where, output, along, check)
-        if not along:
-            return self.solve(mu, where, output, check)[None]
-        assert isinstance(backend, OnnxBackend)
-
-        def fill(rows: slice, tile: Blocks, features: list[Array], out: Singles) -> None:
-            arguments = (mu[rows], tile.t, features, self._initial(mu[rows]), output)
-            backend.run_with_tangents(
-                arguments, [self._tangent(n, mu[rows], tile) for n in along], list(out)
-            )
-
-        return self._in_tiles(mu, where, 1 + len(along), fill, check)
+        if output < len(self._spec.fields):
+            return self._from_network(mu, where, output, along, check)
+        return derive(self._spec, self._basis, self._from_network, mu, where, output, along, check)
 
     def load(self, where: Blocks) -> int:
         """One μ's work, in the units of a back end's `tile`."""
         return where.t.size * max(self._least_load, where.points // self.backend.points_for_a_time)
 
-    def _in_tiles(
-        self, mu: Doubles, where: Blocks, count: int, fill: Callable[..., None], check: Check
+    def _from_network(
+        self, mu: Doubles, where: Blocks, field: int, along: Sequence[str], check: Check
     ) -> Singles:
-        u, size = np.empty((count, len(mu), *where.shape), np.float32), self.backend.tile // count
-        points = min(where.points, self._points)
-        times = size // max(self._least_load, points // self.backend.points_for_a_time)
-        work = [
-            (rows, place, tile)
-            for place, tile in where.tiles(times, self._side)
-            for rows in spans(len(mu), size // self.load(tile))
-        ]
+        backend, load = self.backend, len(mu) * self.load(where)
+        if not along and load <= backend.tile and where.points <= self._points:
+            return backend.run(mu, where.t, self._features(where), self._initial(mu), field)[None]
 
-        def do(share: slice) -> None:
+        u = empty_aligned((1 + len(along), len(mu), *where.shape))
+        shares_path = not along and len(mu) <= _MOST_SHARED_PATHS
+        path = backend.march(mu, where.t) if shares_path else None
+
+        def fill(pieces: Iterator[_Piece]) -> None:
             last, features = None, []
-            for rows, place, tile in work[share]:
+            for rows, place, tile in pieces:
                 check()
                 if tile is not last:
                     last, features = tile, self._features(tile)
-                fill(rows, tile, features, u[:, rows, *place])
+                given = (mu[rows], tile.t, features, self._initial(mu[rows]), field)
+                out = u[:, rows, *place]
+                if along:
+                    assert isinstance(backend, OnnxBackend)
+                    tangents = [self._tangent(name, mu[rows], tile) for name in along]
+                    backend.run_with_tangents(*given, tangents, list(out))
+                else:
+                    backend.run(*given, out[0], None if path is None else path[rows])
 
-        _share_out(do, len(work), self.backend.threads)
+        size = max(load // (_PIECES_FOR_A_THREAD * backend.threads), backend.tile)
+        size = min(size, backend.largest_tile // len(u))
+        share_out(fill, self._cut(len(mu), where, size), backend.threads)
         return u
+
+    def _cut(self, rows: int, where: Blocks, size: int) -> list[_Piece]:
+        points = min(where.points, self._points)
+        times = size // max(self._least_load, points // self.backend.points_for_a_time)
+        return [
+            (part, place, tile)
+            for place, tile in where.tiles(times, self._side)
+            # A power of two fills the lanes of a vector.
+            for part in spans(rows, 2 ** (size // self.load(tile)).bit_length() // 2)
+        ]
 
     def _features(self, where: Blocks) -> list[Array]:
         axes = enumerate(where.space)
@@ -143,13 +138,3 @@ class Surrogate:
         nudge = self._spec.nudge(name)
         after, before = (self._initial(mu + k * nudge * unit, np.float64) for k in (1, 0))
         return {"mu": unit, "initial": np.float32((after - before) / nudge)}
-
-
-def _share_out(work: Callable[[slice], None], count: int, threads: int) -> None:
-    """The threads last for one call, so a process that forks later inherits none."""
-    if threads == 1 or count < _TILES_WORTH_THREADS:
-        return work(slice(None))
-    with ThreadPoolExecutor(threads) as pool:
-        for _ in pool.map(work, spans(count, count // (_SHARES_FOR_A_THREAD * threads))):
-            pass
-    return None

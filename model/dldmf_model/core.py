@@ -2,7 +2,7 @@
 
 from ._arrays import Array, Doubles, Singles
 from ._axes import MAX_AXIS, MAX_VALUES
-from ._backend import OnnxBackend, usable_cores
+from ._backend import OnnxBackend
 from ._basis import Basis
 from ._blocks import Blocks, spans
 from ._card import Description, FineTuneRecord, Region, TrainingRecord, Validation
@@ -23,6 +23,7 @@ from ._store import LOCK_SECONDS, Entry
 from ._surrogate import Surrogate
 from ._system import System, initial_spectrum
 from ._target import target_region
+from ._threads import usable_cores
 
 __all__ = [
     "DEFAULT_TOLERANCE",

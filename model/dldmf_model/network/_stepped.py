@@ -51,11 +51,11 @@ class SteppedDynamics(Dynamics):
 
     def follow(self, mu: Encoded, t: Tensor, path: Tensor) -> tuple[Tensor, Tensor]:
         """As `forward`, on a path that reaches past every t."""
-        field, nodes = self.field(mu), path + self.origin(mu)
+        field, origin = self.field(mu), self.origin(mu)
         position = (t / self.step_size)[..., None]
         index, s = position.floor().long(), (position - position.floor()).to(path.dtype)
         index = index.expand(path.shape[0], -1, path.shape[2])
-        before, after = nodes.gather(1, index), nodes.gather(1, index + 1)
+        before, after = origin + path.gather(1, index), origin + path.gather(1, index + 1)
         leaving, arriving = (self.step_size * field(z) for z in (before, after))
         rise = after - before
         bend = (1 - s) * (leaving - rise) - s * (arriving - rise)
