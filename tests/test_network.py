@@ -1,5 +1,7 @@
 """One contract for every dynamics and decoder, on both back ends."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -12,7 +14,7 @@ from dldmf_model import Model
 from dldmf_model.core import Blocks, OnnxBackend, Region, Surrogate, initial_spectrum
 from dldmf_model.network import Network, TorchBackend, export_graphs, load_network
 from dldmf_training import finetune, survey, train
-from tests.support import error_by_time, spec_of
+from tests.support import error_by_time, spec_of, wait_until
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
@@ -211,3 +213,33 @@ def test_auto_chooses_the_gpu(cdr):
     model, request = dldmf_model.load("cdr"), {"mu": [3, 0.5, 2], "x": [0, 1], "t": [0.5]}
     assert model.device == "cuda"
     np.testing.assert_allclose(model.solve(**request).u, cdr.solve(**request).u, atol=1e-5)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_calls_that_meet_at_the_device_go_as_one_batch(store, cdr, device):
+    network, batches, proceed = load_network(store.read("cdr")), [], threading.Event()
+
+    def hold_up(_, inputs):
+        batches.append(len(inputs[0]))
+        assert proceed.wait(30)
+
+    network.register_forward_pre_hook(hold_up)
+    surrogate = Surrogate(cdr.spec, network.basis, backend := TorchBackend(network, device))
+    mu, where = np.random.default_rng(0).uniform(0, 20, (6, 3)), Blocks.grid(np.array([0.1, 1]), X)
+    with ThreadPoolExecutor(len(mu)) as pool:
+        calls = [pool.submit(surrogate.solve, mu[:1], where, 0)]
+        wait_until(lambda: batches)
+        calls += [pool.submit(surrogate.solve, row[None], where, 0) for row in mu[1:]]
+        wait_until(lambda: sum(map(len, backend._batcher._waiting.values())) == 5)
+        proceed.set()
+    assert batches == [1, 5]
+    found = np.concatenate([call.result() for call in calls])
+    np.testing.assert_allclose(found, cdr.surrogate.solve(mu, where, 0), atol=1e-5)
+
+
+@needs_gpu
+def test_a_recorded_solve_follows_its_inputs(cdr):
+    model, rng = dldmf_model.load("cdr", device="cuda"), np.random.default_rng(0)
+    requests = [{"mu": rng.uniform(0, 20, 3), "x": rng.random(9), "t": rng.random(4)} for _ in X]
+    for request, found in [(request, model.solve(**request)) for request in requests]:
+        np.testing.assert_allclose(found.u, cdr.solve(**request).u, atol=1e-5)

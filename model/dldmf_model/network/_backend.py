@@ -2,14 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from threading import Lock
 
+import numpy as np
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from .._arrays import Array, Doubles, Singles
 from .._checkpoint import WEIGHTS, Checkpoint
+from ._batcher import Batcher
 from ._network import Network
+from ._recordings import Recordings
 from ._stepped import SteppedDynamics
+
+# In pairs of μ and t.
+_MOST_PAIRS_TO_MERGE = 2**9
+_MOST_PAIRS_TO_RECORD = 2**12
+# A process can record only one CUDA graph at a time, and a replay's memory serves one caller.
+_cuda_turn = Lock()
 
 
 def load_network(checkpoint: Checkpoint) -> Network:
@@ -22,9 +33,13 @@ def load_network(checkpoint: Checkpoint) -> Network:
 
 
 class TorchBackend:
-    """The weights and the grids' features stay on the device."""
+    """The weights and the grids' features stay on the device.
 
-    tile = 2**17
+    Small calls cost little but their launches. So those that wait for the device at the same time
+    go as one batch, and on CUDA their launches are replayed from a recording.
+    """
+
+    tile = largest_tile = 2**17
     threads = 1
 
     def __init__(self, network: Network, device: str) -> None:
@@ -32,6 +47,7 @@ class TorchBackend:
         self.points_for_a_time = network.decoder.points_for_a_time
         dynamics = network.dynamics
         self.step_size = dynamics.step_size if isinstance(dynamics, SteppedDynamics) else None
+        self._batcher, self._recordings = Batcher(), Recordings(self._forward, device)
 
     def hold(self, features: Array) -> Array:
         return torch.tensor(features, device=self._device)
@@ -49,7 +65,36 @@ class TorchBackend:
         out: Singles | None = None,
         path: Singles | None = None,
     ) -> Singles:
-        send = self.hold
-        with torch.inference_mode():
-            u = self._network(send(mu), send(t), features, send(initial), send([field]))
-            return u.cpu().numpy() if out is None else torch.from_numpy(out).copy_(u).numpy()
+        def solve(mu: Doubles, initial: Singles) -> Singles:
+            return self._launch([mu, t, initial, np.array([field], np.int64)], features)
+
+        if len(mu) * t.size > _MOST_PAIRS_TO_MERGE:
+            u = solve(mu, initial)
+        else:
+            # Held features are the same objects for the same grid, and outlive the call.
+            grid = (t.shape, t.tobytes(), field, *map(id, features))
+            u = self._batcher.run(grid, solve, mu, initial)
+        if out is None:
+            return u.copy()  # So that no caller keeps pinned memory.
+        out[...] = u
+        return out
+
+    def _forward(
+        self, mu: Tensor, t: Tensor, initial: Tensor, field: Tensor, *features: Tensor
+    ) -> Tensor:
+        return self._network(mu, t, features, initial, field)
+
+    def _launch(self, arrays: list[Array], features: Sequence[Tensor]) -> Singles:
+        if self._device == "cpu":
+            with torch.inference_mode():
+                return self._forward(*map(torch.tensor, arrays), *features).numpy()
+        with _cuda_turn, torch.inference_mode():
+            pinned = [torch.tensor(array).pin_memory() for array in arrays]
+            # A loop's length depends on t, so stepped dynamics cannot be recorded.
+            if self.step_size is None and len(arrays[0]) * arrays[1].size <= _MOST_PAIRS_TO_RECORD:
+                u = self._recordings.run(*pinned, *features)
+            else:
+                u = self._forward(
+                    *(p.to(self._device, non_blocking=True) for p in pinned), *features
+                )
+            return torch.empty(u.shape, dtype=u.dtype, pin_memory=True).copy_(u).numpy()

@@ -35,6 +35,7 @@ _DESCRIPTION = "Solutions of parameterized PDEs, each with an estimate of its er
 _REFUSALS = documented(
     {401: "The key is missing or wrong", 403: "A read-only key, or a foreign host or origin"}
 )
+_CUDA_THREADS = 16  # They mostly wait, and the more that wait, the larger the batches.
 
 _log = logging.getLogger("dldmf")
 
@@ -72,7 +73,7 @@ def create_app(settings: Settings) -> ASGIApp:
     jobs = Jobs(catalog.store)
     queue = Queue(jobs, settings.redis, catalog.device, works=settings.redis is None)
     metrics = Metrics(jobs)
-    load = Load(settings, threads, metrics)
+    load = Load(settings, _CUDA_THREADS if catalog.device == "cuda" else threads, metrics)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
