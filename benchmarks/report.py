@@ -60,7 +60,7 @@ def publish(
     text = path.read_text(encoding="utf-8")
     if not (place := re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)):
         raise LookupError(f"{path} has no place for the table {name!r}")
-    kept = place[1].splitlines() if merge else []
+    kept = [line for line in place[1].splitlines() if merge and line.startswith("|")]
     table = "\n".join({line.split(" | ")[0]: line for line in (*kept, *lines)}.values())
     table += f"\n\n{note}\n" if note else "\n"
     path.write_text(text[: place.start(1)] + table + text[place.end(1) :], encoding="utf-8")

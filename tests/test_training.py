@@ -3,7 +3,7 @@ import pytest
 
 from dldmf_model import Model, SpecError
 from dldmf_model.core import Region
-from dldmf_training import TrainingError, finetune, train
+from dldmf_training import TrainingError, finetune, survey, train
 from tests.support import HEAT, error_by_time, heat_solution, heat_spec, spec_of
 
 X, T = np.linspace(-1, 1, 64, endpoint=False), np.linspace(0, 0.5, 23)
@@ -85,3 +85,18 @@ def test_a_run_that_diverges_publishes_nothing(store, rate):
 def test_a_spec_that_cannot_be_trained_is_refused_at_once(store, spec, cause):
     with pytest.raises(SpecError, match=cause):
         train(spec, store)
+
+
+@pytest.mark.parametrize(
+    ("equation", "initial", "dynamics", "modes"),
+    [
+        ("9 * a * u_xx", "sin(x)", "settling", 4),
+        ("a * u_xx / 9", "sin(x)", "modal", 4),  # Never near rest.
+        ("9 * a * u_xx - u", "sin(x)", "modal", 4),  # Has a pace of its own.
+        ("9 * a * u_xx", "a * sin(x)", "modal", 4),
+        ("9 * (1 + a) * u_xx", "exp(-(x - pi)^2 / 5)", "modal", 32),  # A kink at the seam.
+    ],
+)
+def test_the_settings_that_are_left_open_suit_the_problem(equation, initial, dynamics, modes):
+    chosen = survey(spec_of(equation, initial)).network
+    assert (chosen.dynamics, chosen.modes) == (dynamics, modes)

@@ -12,11 +12,12 @@ from .. import cdr
 from ..report import percent, publish
 from . import ablations, family, latent, static
 
-SECONDS = 15
+SECONDS = 20
 SEEDS = 3
 # The name, the method, and on how many of the training μ it is judged.
 METHODS: list[tuple[str, family.Method, int]] = [
-    ("**default** (modal, separable)", ablations.default, 4),
+    (f"**default** ({family.DEFAULTS.network.dynamics}, separable)", ablations.default, 4),
+    ("modal, separable", ablations.modal, 4),
     ("the paper's (neural, concat)", ablations.paper, 4),
     ("ablation: time as a coordinate", ablations.time_as_coordinate, 4),
     ("ablation: entangled inputs", ablations.entangled, 4),
@@ -71,18 +72,20 @@ def measure(name: str, method: family.Method, known: int, seconds: float) -> lis
     return row
 
 
-def main(seconds: float = SECONDS) -> None:
-    rows = [measure(*method, seconds) for method in METHODS]
+def main(seconds: float = SECONDS, only: str = "") -> None:
+    rows = [measure(*method, seconds) for method in METHODS if only in method[0]]
     publish(
         "accuracy.md",
         "baselines",
         HEADER,
         rows,
         f"{seconds:g} s of training on one core; means over {SEEDS} seeds.",
+        merge=bool(only),
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=SECONDS)
-    main(parser.parse_args().seconds)
+    parser.add_argument("--only", default="", help="the rows whose names hold this text")
+    main(**vars(parser.parse_args()))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dldmf_model.core import Blocks, NetworkSettings, Surrogate
+from dldmf_model.core import Blocks, NetworkSettings, Surrogate, TrainingSettings
 from dldmf_model.network import Network, TorchBackend
 from dldmf_model.network._parts import Dynamics, Encoded
 from dldmf_training._residual import weighted_residual
@@ -50,16 +50,30 @@ def _train(network: Network, seconds: float) -> Trained:
     return Trained(_predictor(network))
 
 
-def _network(settings: NetworkSettings = NetworkSettings(modes=32)) -> Network:  # noqa: B008
-    return Network(SPEC, settings, family.SCALES)
+def _network(settings: NetworkSettings = family.DEFAULTS.network) -> Network:
+    spec = replace(SPEC, training=TrainingSettings(focus=family.DEFAULTS.focus))
+    return Network(spec, settings, family.SCALES)
 
 
 def default(seconds: float) -> Trained:
     return _train(_network(), seconds)
 
 
+def modal(seconds: float) -> Trained:
+    return _train(
+        _network(family.DEFAULTS.network.model_copy(update={"dynamics": "modal"})), seconds
+    )
+
+
 def paper(seconds: float) -> Trained:
-    return _train(_network(SPEC.network), seconds)
+    """It costs an MLP call for each point, and so takes as few rows in a step as PIDO does."""
+    network = _network(SPEC.network)
+    fit(
+        network.parameters(),
+        lambda: _loss(network, TRAINING_MU[family.some_rows(16)], 4),
+        seconds=seconds,
+    )
+    return Trained(_predictor(network))
 
 
 def time_as_coordinate(seconds: float, entangled: bool = False) -> Trained:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +12,15 @@ from torch import Tensor, nn
 
 import dldmf_model
 from dldmf_model import Spec
-from dldmf_model.core import System, initial_spectrum, make_basis
+from dldmf_model.core import NetworkSettings, System, initial_spectrum, make_basis
 from dldmf_training import survey
 
 from .. import cdr
 
 SPEC = Spec.read(Path(dldmf_model.__file__).parent / "specs/cdr-paper.toml")
-SCALES = survey(SPEC).scales
+# What `dldmf train` chooses for the same equation when its spec has no settings.
+DEFAULTS = survey(replace(SPEC, network=NetworkSettings()))
+SCALES = DEFAULTS.scales
 BASIS = make_basis(SPEC, 16)
 GRID = BASIS.axes(torch.zeros(1))[0]
 START = torch.asarray(BASIS.to_grid(initial_spectrum(SPEC, BASIS, np.ones((1, 3))))).float()[0, 0]

@@ -1,8 +1,10 @@
 """The settings of a network and its training, as spec files and cards state them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Table(BaseModel):
@@ -12,7 +14,7 @@ class Table(BaseModel):
 
 
 class NetworkSettings(Table):
-    dynamics: str = "modal"
+    dynamics: str = Field("", description="By default the solver tells which suits")
     decoder: str = "separable"
     modes: int = Field(0, ge=0, le=1024, description="Along each axis; 0 lets the solver choose")
     width: int = Field(64, ge=4, le=1024, description="Units in each layer of the decoder")
@@ -33,6 +35,13 @@ class TrainingSettings(Table):
     times: int = Field(4, ge=1, le=1024, description="Times for each μ")
     late_weight: float | None = Field(
         None, ge=-1, le=1, description="The residual counts as t to this power"
+    )
+    betas: tuple[Share, Share] = Field((0.95, 0.95), description="SOAP's; raise for a long run")
+    near_low_end: float = Field(
+        0.25, ge=0, le=0.75, description="The share of a parameter's values drawn near its lowest"
+    )
+    slope_weight: float = Field(
+        0, ge=0, le=10, description="How much the residual's slope counts, for better derivatives"
     )
 
     @property

@@ -51,7 +51,11 @@ class Descent:
             for name, weights in network.named_parameters()
         ]
         self._optimizer = SOAP(
-            groups, settings.peak_rate, weight_decay=0.0, max_precondition_dim=_LARGEST_FACTOR
+            groups,
+            settings.peak_rate,
+            settings.betas,
+            weight_decay=0.0,
+            max_precondition_dim=_LARGEST_FACTOR,
         )
 
     @property

@@ -6,7 +6,7 @@ from torch import Tensor
 from dldmf_model.core import Doubles, initial_spectrum, make_system
 from dldmf_model.network import Network
 
-_INITIAL_WEIGHT = 3.0
+_INITIAL_WEIGHT = 10.0
 _BOUNDARY_WEIGHT = 2.0
 
 
@@ -44,7 +44,10 @@ def weighted_residual(
             stiffness[:, :, field] += typical * system.symbol(field, order).abs() * horizon
     by_time = like.new_tensor((t / horizon + 0.003) ** late_weight)[..., None, None]
     magnitude = like.new_tensor(blueprint.magnitude)[:, None]
-    terms = [residual * (horizon / stiffness.sqrt() * by_time / magnitude)]
+    by_mode = horizon / stiffness.sqrt()
+    if slope_weight := spec.training.slope_weight:
+        by_mode *= (1 + slope_weight**2 * sum(index**2 for index in basis.indices(rows))) ** 0.5
+    terms = [residual * (by_mode * by_time / magnitude)]
     if (miss := system.boundary_miss(spectrum, times)) is not None:
         # A miss at an end leaves an error as lasting as one in the slowest modes.
         terms.append(miss * (_BOUNDARY_WEIGHT * stiffness[..., 1:2].sqrt() * by_time / magnitude))

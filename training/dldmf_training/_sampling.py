@@ -10,7 +10,6 @@ from dldmf_model.core import Doubles, Region
 # The hard cases lie on and near the box's faces, above all where a coefficient vanishes.
 _ON_LOW_FACE = 0.2
 _ON_HIGH_FACE = 0.04
-_NEAR_LOW_FACE = 0.25
 _MOST_CORNERS = 16
 
 
@@ -18,7 +17,7 @@ def sample_mu(spec: Spec, region: Region, count: int, rng: np.random.Generator) 
     """Random μ [mu, parameter] in the region, with many on and near its faces."""
     shape = (count, len(spec.parameters))
     unit, kind = rng.random(shape), rng.random(shape)
-    thresholds = np.cumsum([_ON_LOW_FACE, _ON_HIGH_FACE, _NEAR_LOW_FACE])
+    thresholds = np.cumsum([_ON_LOW_FACE, _ON_HIGH_FACE, spec.training.near_low_end])
     unit = np.choose(np.searchsorted(thresholds, kind), [0.0, 1.0, unit**4, unit])
     return _place(spec, region, unit)
 

@@ -1,7 +1,6 @@
 """A first look at a spec, in seconds: is it sound, how large are its fields, how sharp are they?"""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from dldmf_model.core import (
     Basis,
     Blocks,
     Doubles,
+    NetworkSettings,
     Region,
     Scales,
     Solver,
@@ -22,22 +22,18 @@ from dldmf_model.core import (
     mistake,
 )
 
+from ._choices import TIMES, Focus, choose_focus, choose_modes, comes_to_rest
 from ._sampling import corners, sample_mu
 
 _SAMPLES = 64
 _SOLVED_CORNERS = 8
 _ACCURACY = 1e-4
-_TIMES = np.linspace(0, 1, 17) ** 2
 # A kink's high modes change at once and then vanish: they say nothing of the problem's pace.
 _PACE_SETTING_MODES = 4
 _MOST_TIME_SCALES = 1000
 _LEAST_OFFSET = 8  # Times the largest variation around it.
-_LADDER = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 # Polynomials are sparse in an interval's middle, so a front there needs more of them.
 _MOST_MODES = {"line": 256, "plane": 32, "interval": 384}
-_TAIL = 2e-5
-# A tail that falls only as a power is not worth chasing below this.
-_SLOW_TAIL = 2e-4
 
 
 @dataclass(frozen=True)
@@ -53,10 +49,11 @@ class Corner:
 @dataclass(frozen=True)
 class Survey:
     scales: Scales
-    modes: int
+    network: NetworkSettings
+    """The spec's, with the choices that it left open made."""
     truncation: float
-    """The relative error that so many modes leave, at the worst corner."""
-    focus: Literal["early", "even"]
+    """The relative error that its modes leave, at the worst corner."""
+    focus: Focus
     corners: list[Corner]
 
 
@@ -89,16 +86,20 @@ def survey(spec: Spec) -> Survey:
         # The start's own size will do, unless the solution leaves it far behind.
         magnitude = np.where(early > typical / 10, early, np.where(typical > 0, typical, 1.0))
         fastest = float((rate / magnitude[:count]).max()) * spec.horizon
-        modes, truncation = _choose_modes(spec, basis, spectrum, magnitude)
+        modes, truncation = choose_modes(spec, basis, spectrum, magnitude)
+        doubled = _sizes(make_system(spec.centred(offset.tolist()), coarse, 2 * mu), t)[2]
+        # If doubling μ only doubles the pace, a slow μ's future is a quick one's past.
+        settles = np.allclose(doubled, 2 * rate, atol=0) and comes_to_rest(spec, basis, spectrum)
+        dynamics = spec.network.dynamics or ("settling" if settles else "modal")
     return Survey(
         Scales(
             magnitude=magnitude.tolist(),
             offset=offset.tolist() if offset.any() else (),
             rate=min(max(fastest, 3), _MOST_TIME_SCALES) / spec.horizon,
         ),
-        modes,
+        spec.network.model_copy(update={"modes": modes, "dynamics": dynamics}),
         truncation,
-        _choose_focus(basis, spectrum),
+        "early" if settles else choose_focus(basis, spectrum),
         [
             Corner(
                 _named(spec, row), u[:, i].min((1, 2)).tolist(), u[:, i].max((1, 2)).tolist(), error
@@ -184,7 +185,7 @@ def _sizes(system: System, t: Doubles) -> tuple[Doubles, Doubles, Doubles]:
 
 def _solve(spec: Spec, basis: Basis, mu: Doubles, size: Doubles) -> tuple[Doubles, Doubles]:
     """u [output, mu, time, grid] and each μ's error."""
-    t = spec.horizon * _TIMES
+    t = spec.horizon * TIMES
     solver = Solver(
         spec, np.where(size > 0, size, 1.0).tolist(), basis.modes * (2 if basis.is_periodic else 1)
     )
@@ -195,33 +196,3 @@ def _solve(spec: Spec, basis: Basis, mu: Doubles, size: Doubles) -> tuple[Double
         )
         raise _refuse(spec, f"equation.{spec.fields[0]}_t", cause, mu[row])
     return u.reshape(*u.shape[:2], len(t), -1), error.max(axis=(1, 2))
-
-
-def _choose_focus(basis: Basis, spectrum: Array) -> Literal["early", "even"]:
-    """Early, if the solution has done most of its changing by a quarter of the horizon."""
-    shape = np.abs(spectrum) if basis.is_periodic else spectrum  # Mere transport is no change.
-    moves = basis.rms(np.diff(shape, axis=2)).sum(axis=0)
-    late = moves[:, _TIMES[1:] > 0.25].sum(axis=1) / moves.sum(axis=1).clip(min=1e-300)
-    return "even" if late.max() > 0.5 else "early"
-
-
-def _choose_modes(
-    spec: Spec, basis: Basis, spectrum: Array, magnitude: Doubles
-) -> tuple[int, float]:
-    index = np.abs(basis.indices(_TIMES)).max(axis=0)
-    whole = np.trapezoid(basis.rms(spectrum) ** 2, _TIMES).clip(
-        min=(0.01 * magnitude[:, None]) ** 2
-    )
-
-    def tail(modes: int) -> float:
-        cut = np.trapezoid(basis.rms(spectrum * (index >= modes)) ** 2, _TIMES)
-        return float(np.sqrt(cut / whole).max())
-
-    def suffices(modes: int) -> bool:
-        return tail(modes) <= (_SLOW_TAIL if tail(2 * modes) > tail(modes) / 5 else _TAIL)
-
-    # An interval's ends use up modes, and a decoder of points can cheat on a coarse grid.
-    fewest = 4 if basis.is_periodic and spec.network.decoder != "concat" else 12
-    ladder = [modes for modes in _LADDER if fewest <= modes <= basis.modes // 2]
-    modes = spec.network.modes or next(filter(suffices, ladder), ladder[-1])
-    return modes, tail(modes)

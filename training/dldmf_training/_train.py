@@ -65,10 +65,9 @@ def train(
 
     started = time.monotonic()
     found, region, place = survey(spec), Region.of(spec), choose_device(device)
-    shape = spec.network.model_copy(update={"modes": found.modes})
     settings = settings.model_copy(update={"focus": settings.focus or found.focus})
     with training_mode(settings.seed):
-        network = Network(replace(spec, training=settings), shape, found.scales).to(place)
+        network = Network(replace(spec, training=settings), found.network, found.scales).to(place)
         settings = settings.model_copy(update={"batch": settings.batch or _batch_for(network)})
         reference = Reference(network.blueprint, region, stage(report, "solving"))
         # The solver's time comes out of the budget, but never takes more than half of it.
@@ -100,7 +99,7 @@ def train(
         fields=list(spec.outputs),
         domain=spec.domain,
         spec=spec.text,
-        network=shape,
+        network=found.network,
         scales=found.scales,
         training=TrainingRecord(
             settings=settings,

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._system import initial_spectrum
 from ._parts import Blueprint, Decoder, Jet, Trajectory
 
 _HARMONICS = 4
@@ -20,16 +22,20 @@ def _keep_variance(*layers: Any) -> None:
 class _PointEncoder(nn.Module):
     """h_x [block, *point, width]: an MLP of the smoothest features, periodic if they are."""
 
+    chosen: Tensor
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        width, self._chosen = blueprint.settings.width, blueprint.basis.low_features(_HARMONICS)
-        self.first = nn.ModuleList(nn.Linear(len(self._chosen), width) for _ in blueprint.spec.axes)
+        width, chosen = blueprint.settings.width, blueprint.basis.low_features(_HARMONICS)
+        self.register_buffer("chosen", torch.tensor(chosen), persistent=False)
+        self.first = nn.ModuleList(nn.Linear(len(chosen), width) for _ in blueprint.spec.axes)
         self.second = nn.Linear(width, width, bias=False)
         _keep_variance(*self.first, self.second)
+        self.second.weight.data *= 0.3
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
         parts = [
-            layer(along[:, self._chosen].mT / 2)
+            layer(along.index_select(1, self.chosen).mT / 2)
             for layer, along in zip(self.first, features, strict=True)
         ]
         hidden = parts[0] if len(parts) == 1 else parts[0][:, :, None] + parts[1][:, None]
@@ -43,7 +49,7 @@ class ConcatDecoder(Decoder):
     of the loss. It costs one MLP call for each value, against the separable one's for each time.
     """
 
-    points_for_a_time = 16
+    points_for_a_time = 8
     magnitude: Tensor
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -56,7 +62,11 @@ class ConcatDecoder(Decoder):
         self.inner = nn.ModuleList(
             nn.Linear(width, width, bias=False) for _ in range(settings.depth - 1)
         )
-        _keep_variance(*self.inner)
+        _keep_variance(self.from_state, *self.inner)
+        # Started at zero, the output tends to stay there: many an equation is met by u = 0.
+        middle = np.mean([[p.range for p in blueprint.spec.parameters.values()]], axis=2)
+        means = initial_spectrum(blueprint.spec, blueprint.basis, middle)[0, :, 0].real
+        self.level = nn.Parameter(torch.tensor(means / blueprint.magnitude).float())
         self.output = nn.Parameter(0.01 * torch.randn(width, len(blueprint.spec.fields)))
         self.register_buffer("magnitude", torch.tensor(blueprint.magnitude), persistent=False)
 
@@ -72,7 +82,7 @@ class ConcatDecoder(Decoder):
         hidden = nn.functional.silu(state[..., None, :] + h_x.flatten(1, -2)[:, None])
         for layer in self.inner:
             hidden = nn.functional.silu(layer(hidden))
-        return hidden @ (self.output * self.magnitude)
+        return hidden @ (self.output * self.magnitude) + self.level * self.magnitude
 
     def forward(
         self, path: Trajectory, h_x: Sequence[Tensor], initial: Tensor, field: Tensor

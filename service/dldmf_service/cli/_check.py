@@ -34,7 +34,7 @@ def check(spec_file: str, as_json: bool) -> None:
         raise SpecError(f"{spec_file}: {error}") from None
     if as_json:
         return click.echo(
-            orjson.dumps({"problem": lines, "modes": found.modes, "corners": found.corners})
+            orjson.dumps({"problem": lines, "modes": found.network.modes, "corners": found.corners})
         )
     click.echo()
     for corner in found.corners:
@@ -42,7 +42,7 @@ def check(spec_file: str, as_json: bool) -> None:
         spans = zip(spec.outputs, corner.least, corner.largest, strict=True)
         sizes = "; ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
         click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
-    click.echo(f"\nReady to train, with {found.modes} modes.")
+    click.echo(f"\nReady to train, with {found.network.modes} modes.")
     if found.truncation > _SHARP:
         click.echo(
             f"They miss {found.truncation:.1%} of the sharpest corner; the solver answers there."
