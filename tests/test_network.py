@@ -190,7 +190,7 @@ def test_the_back_ends_agree_on_a_plane(equation, initial, network):
 
 
 def test_the_modal_closed_form_matches_torchdiffeq(store):
-    network = load_network(store.read("cdr")).double().requires_grad_(False)
+    network = load_network(store.read("cdr-sine")).double().requires_grad_(False)
     t = torch.tensor([0.3, 0.7, 4.0]).double()
     path = network.evolve(torch.tensor([[3, 0.5, 2]]).double(), t[None])
     # A damped rotation of a pair is multiplication by one complex rate.

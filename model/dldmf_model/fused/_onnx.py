@@ -29,6 +29,11 @@ def _cast_like(x: Array, like: Array) -> Array:
     return _cast(x, np.dtype(f"f{sizes[0]}")) if sizes and _is_traced(x) else x
 
 
+def _clip(x: Array, low: Array = None, high: Array = None) -> Array:
+    x = x if low is None else each("maximum", x, low)
+    return x if high is None else each("maximum", x * -1, -high) * -1
+
+
 def _gemm(a: Array, b: Array, c: Array = None, **given: float) -> Array:
     product = matmul(a.T if given.get("transA") else a, b.T if given.get("transB") else b)
     return product * given.get("alpha", 1) + (0 if c is None else c * given.get("beta", 1))
@@ -55,6 +60,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "Div": lambda a, b: a // b if a.dtype.kind == "i" else each("divide", a, b),
     "Neg": lambda x: x * -1,
     "Reciprocal": partial(each, "divide", 1.0),
+    "Clip": _clip,
     "Where": symbols.where,
     "MatMul": matmul,
     "Gemm": _gemm,

@@ -7,6 +7,7 @@ from ._parts import Blueprint, Dynamics, Encoded
 
 # With a parameter at its largest, every mode that it drives falls by e⁵ within the horizon.
 _LEAST_DECAY = 5.0
+_LARGEST_LOG = 10.0  # Keeps z finite for any μ.
 
 
 class SettlingDynamics(Dynamics):
@@ -31,5 +32,6 @@ class SettlingDynamics(Dynamics):
     def forward(self, mu: Encoded, t: Tensor) -> tuple[Tensor, Tensor]:
         pace = mu.pace[:, :-1].to(mu.code.dtype).abs()
         growth = (pace @ (-self.drivers * (self._least + self.log_decay.exp())))[:, None]
-        z = (mu.start[:, None] + t.to(pace.dtype)[..., None] @ growth).exp()
+        start = mu.start.clamp(max=_LARGEST_LOG)
+        z = (start[:, None] + t.to(pace.dtype)[..., None] @ growth).exp()
         return z, growth * z
