@@ -1,6 +1,8 @@
 import json
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import cdr as protocol
@@ -51,8 +53,13 @@ def test_fixed_bounded_and_undetermined_parameters(cdr):
         'x,t,u\n"0,5","0,25","1,5"\n2,1,"-0,125"',
         "# x  t  u\n 0.5   0.25  1.5\n2 1 -0.125\n",
         "sep=\t\nx\tt\tu\r0.5\t0.25\t1.5\r2\t1\t-0.125",
+        "Sensor,x,t,u\n#1,0.5,0.25,1.5\n# a note\n#2,2,1,-0.125",
+        "Position / m,T (°C),Time (s),u(x,t)\nm,°C,s,-\n0.5,20,0.25,1.5\n2,21,1,-0.125",
+        "x,T,t,U,u\n0.5,20,0.25,9,1.5\n2,21,1,9,-0.125",
+        "x (m)  t (s)  u (-)\n0.5 0.25 1.5\n2 1 -0.125",
+        'x,t,u,note\n0.5,0.25,1.5,"two\nlines"\n2,1,-0.125,',
     ],
-    ids=range(6),
+    ids=range(11),
 )
 def test_a_table_means_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "r.csv").write_bytes(text.encode())
@@ -69,8 +76,11 @@ def test_a_table_means_the_same_however_it_was_saved(tmp_path, text):
         (CLEAN.replace("1.5", "nan"), "row 2, column u"),
         (CLEAN.replace("1.5", '"1,500"'), "decimal mark is unclear"),
         (CLEAN.replace(".", ","), "more cells than the header"),
-        (CLEAN.replace("t,", "time,"), "no row names the columns x, t, u"),
-        ("x,t,u,U\n1,1,1,2", "u twice"),
+        (CLEAN.replace("t,", "when,"), "no row names the columns x, t, u.*Row 1.*lacks t"),
+        ("x,t,u,u\n1,1,1,2", "u twice"),
+        ('x,t,u,note\n1,1,1,"loose\n2,2,2,\n', "row 2 opens a quote"),
+        ("x,t,u,σ\n1,1,1,0", "row 2, column sigma is '0'"),
+        ("x,t,u,sigma (%)\n1,1,1,1", "sigma is in percent"),
         ("x,t,u\n", "no readings"),
     ],
 )
@@ -78,6 +88,37 @@ def test_a_faulty_table_is_named_by_row_and_column(tmp_path, text, cause):
     (tmp_path / "r.csv").write_text(text)
     with pytest.raises(InvalidRequestError, match=cause):
         read_readings(tmp_path / "r.csv")
+
+
+def test_a_field_named_like_a_coordinate_but_for_its_case(tmp_path):
+    (tmp_path / "r.csv").write_text("x,T,t\n1,300,2")
+    found = read_readings(tmp_path / "r.csv", field="T")
+    assert (found.points.tolist(), found.u) == ([[1, 2]], [300])
+
+
+def test_a_data_frame_goes_by_its_labels(cdr, client):
+    given = readings(np.linspace(0.05, 1, 20))
+    table = pd.DataFrame(np.c_[given.u, given.points[:, ::-1]], columns=["u", "t", "x"])
+    for same in (table, Readings(table[["t", "x"]], table.u, 0.01)):
+        assert calibrate(cdr, same).mu == pytest.approx(calibrate(cdr, given).mu, rel=1e-3)
+    found = client.solve("cdr", TRUTH, points=table[["t", "x"]])
+    np.testing.assert_array_equal(found.u, cdr.solve(TRUTH, points=given.points).u)
+    with pytest.raises(InvalidRequestError, match="name them x, t"):
+        cdr.solve(TRUTH, points=table[["u", "x"]])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "warning"),
+    [
+        (lambda p, u: (p, np.where(np.arange(200) == 6, -999, u)), "far off the fit: 7$"),
+        (lambda p, u: (p * [1000, 1], u), "x wraps around"),
+        (lambda p, u: (p, 100 * u), "explains under half"),
+    ],
+)
+def test_readings_that_do_not_suit_the_model_are_pointed_out(cdr, spoil, warning):
+    given = readings(np.linspace(0.05, 1, 20))
+    fit = calibrate(cdr, Readings(*spoil(given.points, given.u)))
+    assert any(re.search(warning, found) for found in fit.warnings)
 
 
 def test_the_calibrate_command(tmp_path):
@@ -89,6 +130,9 @@ def test_the_calibrate_command(tmp_path):
     )
     assert fit["mu"] == pytest.approx(TRUTH, rel=0.05)
     assert fit["interval"]["beta"][0] < fit["mu"]["beta"]
+    sides = ("--mu", "nu=0.5", "--mu", "rho=2")
+    fixed = json.loads(dldmf("calibrate", "cdr", tmp_path / "r.csv", *sides, "--json").stdout)
+    assert (fixed["mu"]["nu"], fixed["mu"]["rho"]) == (0.5, 2)
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -1,5 +1,6 @@
 """Fitting μ to sensor readings, by least squares from many starts."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from .._arrays import Doubles
-from .._errors import NotConvergedError
+from .._errors import InvalidRequestError, NotConvergedError, quote
 from .._model import Model
 from .._query import DEFAULT_TOLERANCE
 from ._box import Box, Sides
 from ._fit import Fit
-from ._readings import Readings, read_readings
+from ._readings import Readings, parse_readings, read_readings
+from ._warnings import about_parameters, about_readings
 
 _CANDIDATES = 1024
 _LEVEL = 0.95
@@ -44,13 +46,22 @@ def calibrate(
     field: str | None = None,
     report: Callable[[float], None] = lambda _: None,
 ) -> Calibration:
-    """Fit `model` to readings, or to a CSV file of them.
+    """Fit `model` to readings, or to a CSV file or a DataFrame of them.
 
     `mu` fixes a parameter at a value, or bounds it by [low, high]. The others stay within the
     model's own range. Without a sigma column, the noise is estimated from the residuals.
     """
-    if not isinstance(readings, Readings):
-        readings = read_readings(readings, model.spec.axes, field or model.spec.outputs[0])
+    columns = (model.spec.axes, field or model.spec.outputs[0])
+    if hasattr(readings, "to_csv"):
+        readings = parse_readings(
+            readings.to_csv(index=False, lineterminator="\n"), "the table", *columns
+        )
+    elif isinstance(readings, (str, os.PathLike)):
+        readings = read_readings(readings, *columns)
+    elif not isinstance(readings, Readings):
+        raise InvalidRequestError(
+            f"readings must be Readings(points, u), a DataFrame or a path; got {quote(readings)}"
+        )
     fit = Fit(model, readings, Box(model, mu), field)
     box, rng = fit.box, np.random.default_rng(0)
     unit = rng.random((_CANDIDATES, box.free.sum()))
@@ -79,9 +90,8 @@ def _conclude(fit: Fit, minima: list[Doubles]) -> Calibration:
     scatter = miss @ miss / spare
     variance = max(scatter, 1.0) if fit.has_sigma else scatter
     spread = variance * np.square(influence).sum(axis=1)
-    if (
-        not fit.has_sigma
-    ):  # The noise may differ between readings: take the sandwich if it is wider.
+    if not fit.has_sigma:
+        # The noise may differ between readings: take the sandwich if it is wider.
         leverage = np.square(left).sum(axis=1).clip(max=0.99)
         spread = np.maximum(spread, np.square(influence * (miss / (1 - leverage))).sum(axis=1))
     own_error = _own_error(fit, best, fitted)
@@ -101,17 +111,7 @@ def _conclude(fit: Fit, minima: list[Doubles]) -> Calibration:
     alternatives = [box.named(other) for other in distinct[1 : 1 + _MOST_ALTERNATIVES]]
 
     warnings = [f"the readings fit this as well: {_show(other)}" for other in alternatives]
-    for name, value, a, b, least, most in zip(
-        box.names, best, low, high, box.low, box.high, strict=True
-    ):
-        if least < most and b - a > (most - least) / 2:
-            warnings.append(f"the readings hardly determine {name}")
-        elif least < most and min(value - least, most - value) < 1e-4 * (most - least):
-            warnings.append(f"{name} is at a bound, {value:.4g}; the best fit may lie beyond it")
-    if fit.has_sigma and scatter > fdtri(spare, 1e9, 0.999):
-        warnings.append(
-            f"the residuals are {scatter**0.5:.2g} times sigma: the model may not suit the readings"
-        )
+    warnings += [*about_readings(fit, fitted), *about_parameters(box, best, high - low)]
     interval = dict(zip(box.names, zip(low.tolist(), high.tolist(), strict=True), strict=True))
     rms = float(np.sqrt(np.mean((fit.u - fitted) ** 2)))
     return Calibration(

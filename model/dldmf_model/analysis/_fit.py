@@ -9,7 +9,7 @@ from .._arrays import Doubles
 from .._blocks import spans
 from .._errors import InvalidRequestError
 from .._model import Model
-from .._numbers import as_list, as_rows
+from .._numbers import as_list, as_rows, is_sequence
 from ._box import Box
 from ._readings import Readings
 
@@ -23,7 +23,8 @@ class Fit:
         self.model, self.box = model, box
         points = as_rows("points", readings.points, (*model.spec.axes, "t"))
         self.u, self.has_sigma = as_list("u", readings.u), readings.sigma is not None
-        self.sigma = as_list("sigma", readings.sigma) if self.has_sigma else np.ones(len(self.u))
+        sigma = readings.sigma if self.has_sigma else 1.0
+        self.sigma = as_list("sigma", sigma if is_sequence(sigma) else [sigma] * len(self.u))
         if not len(points) == len(self.u) == len(self.sigma):
             raise InvalidRequestError("points, u and sigma must have one entry for each reading")
         if not (np.isfinite(self.u) & np.isfinite(self.sigma) & (self.sigma > 0)).all():

@@ -1,33 +1,36 @@
 """Sensor readings, from a table as a spreadsheet saves it."""
 
 import csv
+import dataclasses
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._errors import InvalidRequestError, TooLargeError, quote
+from ._header import Header, find_header
 
 MAX_READINGS_BYTES = 64 * 2**20
 
-_SEPARATORS = ",;\t| "
-_UNIT = re.compile(r"\s*[(\[].*[)\]]$")
+_UNIT = re.compile(r"[(\[].*[)\]]|[-–%]|[^\W\d].*|°.*")
+_DIGITS = re.compile(r"\"?[+−-]?[\d.,]+([eE][+-]?\d+)?\"?")
+_NAME = re.compile(r"#\w")
 _COMMENT = re.compile(r"#(?![A-Z#]{2}|N/A)")  # But #DIV/0! and #N/A are spoilt readings.
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_MOST_ROWS_ABOVE_THE_HEADER = 200
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Readings:
     """`points` are rows of [x, t] or [x, y, t]. `sigma` is each reading's standard deviation."""
 
     points: ArrayLike
     u: ArrayLike
     sigma: ArrayLike | None = None
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """For a table: the label under which each was found."""
 
 
 def read_readings(path: str | Path, axes: tuple[str, ...] = ("x",), field: str = "u") -> Readings:
@@ -35,59 +38,63 @@ def read_readings(path: str | Path, axes: tuple[str, ...] = ("x",), field: str =
     if Path(path).stat().st_size > MAX_READINGS_BYTES:
         raise TooLargeError(f"{path} is over the limit of {MAX_READINGS_BYTES // 2**20} MiB")
     # Only numbers and column names matter, so a title in another encoding does no harm.
-    lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    return parse_readings(text, str(path), axes, field)
+
+
+def parse_readings(text: str, origin: str, axes: tuple[str, ...], field: str) -> Readings:
+    lines = text.split("\n")
     try:
-        cells = list(_cells(lines, (*axes, "t", "u"), field.lower()))
+        header = find_header(lines, axes, field)
+        cells = list(_cells(lines, header))
         if not cells:
             raise InvalidRequestError("there are no readings below the header")
         decimal = _decimal_mark(cells)
         columns: dict[str, list[float]] = {}
-        for row, name, text in cells:
-            columns.setdefault(name, []).append(_number(text, decimal, f"row {row}, column {name}"))
+        for row, name, cell in cells:
+            number = _number(cell, decimal, place := f"row {row}, column {name}")
+            if name == "sigma" and number <= 0:
+                raise InvalidRequestError(f"{place} is {quote(cell)}; it must be positive")
+            columns.setdefault(name, []).append(number)
     except (InvalidRequestError, csv.Error) as error:
-        raise InvalidRequestError(f"{path}: {error}") from None
-    return Readings(
-        np.transpose([columns[name] for name in (*axes, "t")]), columns["u"], columns.get("sigma")
-    )
+        raise InvalidRequestError(f"{origin}: {error}") from None
+    points = np.transpose([columns[name] for name in (*axes, "t")])
+    labels = {name: header.labels[place] for name, place in header.places.items()}
+    return Readings(points, columns["u"], columns.get("sigma"), labels)
 
 
-def _cells(lines: list[str], needed: tuple[str, ...], field: str) -> Iterator[tuple[int, str, str]]:
+def _cells(lines: list[str], header: Header) -> Iterator[tuple[int, str, str]]:
     """The row number, column name and text of each cell that matters."""
-    start, separator, header = _header(lines, needed, field)
-    wanted = [name for name in (*needed, "sigma") if name in header]
-    if twice := [name for name in wanted if header.count(name) > 1]:
-        raise InvalidRequestError(f"row {start + 1} names the column {twice[0]} twice")
-    rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+
+    def wanted(row: list[str]) -> dict[str, str]:
+        return {name: "".join(row[at : at + 1]).strip() for name, at in header.places.items()}
+
+    rows = csv.reader(lines[header.line + 1 :], delimiter=header.separator, skipinitialspace=True)
+    last = header.line + 1
     for row in rows:
-        number, filled = start + 1 + rows.line_num, [cell for cell in row if cell.strip()]
-        if not filled or _COMMENT.match(filled[0]):
+        number, last = last + 1, header.line + 1 + rows.line_num
+        for line in lines[number:last]:
+            if all(map(_DIGITS.fullmatch, wanted(line.split(header.separator)).values())):
+                raise InvalidRequestError(f"row {number} opens a quote that takes in later rows")
+        cells = wanted(row)
+        is_units = number == header.line + 2 and all(map(_UNIT.fullmatch, cells.values()))
+        if is_units or _holds_no_reading(row, header):
             continue
-        if any(cell.strip() for cell in row[len(header) :]):
+        if any(cell.strip() for cell in row[len(header.labels) :]):
             raise InvalidRequestError(
                 f"row {number} has more cells than the header. With decimal commas, separate "
                 "the columns by semicolons"
             )
-        for name in wanted:
-            place = header.index(name)
-            yield number, name, row[place].strip() if place < len(row) else ""
+        yield from ((number, name, cell) for name, cell in cells.items())
 
 
-def _header(lines: list[str], needed: tuple[str, ...], field: str) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:_MOST_ROWS_ABOVE_THE_HEADER]):
-        for separator in _SEPARATORS:
-            cells = next(
-                csv.reader([line.lstrip("# ")], delimiter=separator, skipinitialspace=True), []
-            )
-            names = [_UNIT.sub("", cell.strip()).lower() for cell in cells]
-            names = names if "u" in names else ["u" if name == field else name for name in names]
-            # A sentence can hold the names too; a header split by spaces holds little else.
-            if set(needed) <= set(names) and (
-                separator != " " or set(names) <= {*needed, "sigma", ""}
-            ):
-                return number, separator, names
-    raise InvalidRequestError(
-        f"no row names the columns {', '.join(needed)}. It must be CSV, saved as UTF-8"
-    )
+def _holds_no_reading(row: list[str], header: Header) -> bool:
+    """It is empty, or a comment. In a column of its own, #2 is a sensor's name."""
+    for place, cell in enumerate(map(str.strip, row)):
+        if cell:
+            is_name = place not in header.places.values() and _NAME.match(cell)
+            return bool(_COMMENT.match(cell)) and not is_name
+    return True
 
 
 def _decimal_mark(cells: list[tuple[int, str, str]]) -> str:

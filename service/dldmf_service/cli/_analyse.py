@@ -7,11 +7,9 @@ from typing import Any
 import click
 
 from ._options import device_option, field_option, json_option, option, picture_option, store_option
-from ._values import TARGET, grid_options
+from ._values import box_option, grid_options
 
-_box_option = option(
-    "--mu", type=TARGET, help="Fix or bound parameters, as beta=3,nu=0:2.  [default: their ranges]"
-)
+_box_option = box_option("Fix or bound parameters, as beta=3,nu=0:2.  [default: their ranges]")
 
 
 def _print_json(entries: dict[str, Any]) -> None:
@@ -57,6 +55,7 @@ def calibrate(
             f"{fit.model} ({fit.source}), {len(fit.fitted)} readings, "
             f"RMS residual {fit.rms_residual:.3g}"
         )
+        click.echo("Columns: " + ", ".join(f"{k} from {v!r}" for k, v in readings.columns.items()))
         for parameter, (low, high) in fit.interval.items():
             note = f"95% interval {low:.5g} to {high:.5g}" if low < high else "fixed"
             click.echo(f"  {parameter} = {fit.mu[parameter]:.5g}  ({note})")

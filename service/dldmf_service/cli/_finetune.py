@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ._options import device_option, json_option, key_option, option, store_option, url_option
-from ._values import TARGET
+from ._values import box_option
 
 if TYPE_CHECKING:
     from dldmf_client.schemas import JobResult
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("model")
-@option("--mu", type=TARGET, required=True, help="Such as beta=3,nu=0.5:2,rho=50.")
+@box_option("Such as beta=3,nu=0.5:2,rho=50.", required=True)
 @option("--t-max", type=float, help="[default: the model's horizon]")
 @option("--method", type=click.Choice(["svd", "full"]), default="svd")
 @option("--outer-layers", is_flag=True, help="With svd, tune the first and last layers too.")
@@ -43,7 +43,7 @@ def _ask_service(url: str, key: str | None, request: dict[str, Any]) -> "JobResu
     with Client(url, api_key=key) as client:
         job = client.finetune(**request)
         try:
-            result = client.wait(job).result
+            result = client.wait(job, progress=True).result
         except KeyboardInterrupt:
             click.echo(f"The job {job.id} is {client.cancel(job).status}.", err=True)
             raise

@@ -48,7 +48,12 @@ def _axis(text: str) -> dict[str, float] | list[float]:
         return _numbers(text)
     if not (parts := re.fullmatch(r"([^:]+):([^:]+):\s*([0-9]+)\s*", text)):
         raise ValueError(f"expected START:STOP:COUNT with a whole count, got {text!r}")
-    return {"start": _number(parts[1]), "stop": _number(parts[2]), "num": int(parts[3])}
+    start, stop, count = _number(parts[1]), _number(parts[2]), int(parts[3])
+    if count == 1 and start != stop:
+        raise ValueError(
+            f"{text!r} is START:STOP:COUNT, and one value cannot reach from {start:g} to {stop:g}"
+        )
+    return {"start": start, "stop": stop, "num": count}
 
 
 class _Parsed(click.ParamType[object]):
@@ -65,8 +70,20 @@ class _Parsed(click.ParamType[object]):
 
 
 MU = _Parsed("name=value,...", _mu)
-TARGET = _Parsed("name=value|low:high,...", _target)
 AXIS = _Parsed("axis", _axis)
+
+
+def box_option(text: str, *, required: bool = False) -> Callable[..., Any]:
+    """A value or a range for some parameters, in one --mu or in several."""
+
+    def join(_: click.Context, __: click.Parameter, parts: tuple[str, ...]) -> object:
+        try:
+            return _target(",".join(parts)) if parts else None
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    form = "NAME=VALUE|LOW:HIGH,..."
+    return option("--mu", multiple=True, callback=join, metavar=form, required=required, help=text)
 
 
 def grid_options(command: Callable[..., Any]) -> Callable[..., Any]:

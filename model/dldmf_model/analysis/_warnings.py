@@ -1,0 +1,48 @@
+"""Reasons to doubt a calibration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._arrays import Doubles
+from .._errors import listing
+from ._box import Box
+from ._fit import Fit
+
+_OUTLIER = 30  # Times the median residual, which is 20 deviations of normal noise.
+_LEAST_OUTLIER = 0.02  # Of the readings' typical size.
+
+
+def about_readings(fit: Fit, fitted: Doubles) -> Iterator[str]:
+    from scipy.special import fdtri
+
+    spec, (*space, t) = fit.model.spec, fit.request["points"].T
+    if t.max() > (horizon := fit.model.card.validation.measured.t_max):
+        yield f"t reaches {t.max():g}, and the model only {horizon:g}; are the units the model's?"
+    for name, values, (left, right) in zip(spec.axes, space, spec.domain.intervals, strict=True):
+        if np.abs(values - (left + right) / 2).max() > 1.5 * (right - left):
+            yield f"{name} wraps around [{left:g}, {right:g}]; are the units the model's?"
+
+    residual = fit.u - fitted
+    miss, spare = residual / fit.sigma, len(fitted) - fit.box.free.sum()
+    is_far = (abs(miss) > _OUTLIER * np.median(abs(miss))) & (
+        abs(residual) > _LEAST_OUTLIER * np.median(abs(fit.u))
+    )
+    if is_far.any():
+        numbers = listing(is_far.nonzero()[0] + 1)
+        yield f"these readings, counted from 1, are far off the fit: {numbers}"
+    scatter = miss @ miss / spare
+    if fit.has_sigma and scatter > fdtri(spare, 1e9, 0.999):
+        yield f"the residuals are {scatter**0.5:.2g} times sigma: the model may not suit them"
+    elif not fit.has_sigma and np.square(residual).mean() > fit.u.var() / 2:
+        yield "the fit explains under half of the readings' variance: the model may not suit them"
+
+
+def about_parameters(box: Box, best: Doubles, widths: Doubles) -> Iterator[str]:
+    for name, value, width, least, most in zip(
+        box.names, best, widths, box.low, box.high, strict=True
+    ):
+        if least < most and width > (most - least) / 2:
+            yield f"the readings hardly determine {name}"
+        elif least < most and min(value - least, most - value) < 1e-4 * (most - least):
+            yield f"{name} is at a bound, {value:.4g}; the best fit may lie beyond it"
