@@ -156,8 +156,9 @@ def test_threads_can_share_a_model(cdr):
 def test_solving_on_a_cpu_imports_no_torch_and_turns_telemetry_off():
     code = """if True:
         import os, sys, dldmf_model, dldmf_service.http
-        assert "onnxruntime" not in sys.modules
         dldmf_model.load("cdr", device="cpu").solve([[3, 1, 2], [50, 1, 2]], x=[0], t=[1])
+        assert "onnxruntime" not in sys.modules
+        dldmf_model.load("navier-stokes", device="cpu").solve([900], x=[0], y=[0], t=[1])
         print("torch" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
         "False",

@@ -172,3 +172,26 @@ def test_torch_gives_what_numpy_gives():
     (expected,) = solver.refine(mu, t, 1e-5, Budget(1e8))
     (found,) = solver.refine(torch.asarray(mu), torch.asarray(t), 1e-5, Budget(1e8))
     np.testing.assert_allclose(found.coefficients, expected.coefficients, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "pulse",
+    [
+        "step(t - a) * step(a + 1e-4 - t) * 1e4 * sin(x)",
+        "sin(x) * step(t - a) * step(a + 1e-4 - t) * 1e4",
+        "sin(x) * exp(-((t - a) / 1e-4)^2) * 1e4 / sqrt(pi)",
+    ],
+)
+def test_a_short_pulse_is_not_stepped_over(pulse):
+    mu, x = np.array([[0.31234], [0.70071]]), np.linspace(0, 6, 7)
+    solver = Solver(spec_of(f"u_xx + {pulse}", "0"), [1.0])
+    u, error = solver.solve(mu, Blocks.grid(np.array([1.0]), x), [0], 1e-3)
+    assert error.max() <= 1e-3
+    np.testing.assert_allclose(u[0, :, 0, 0], np.exp(mu - 1) * np.sin(x), atol=2e-3)
+
+
+def test_an_infinite_robin_factor_fails_its_own_row_alone():
+    ends = '[boundary.u]\nleft = { slope = "0" }\nright = { slope = "-u / a" }'
+    solver = Solver(spec_of("u_xx", "1", x="[0, 1]", more=ends), [1.0])
+    _, error = solver.solve(np.array([[1.0], [0.0]]), Blocks.grid(*np.ones((2, 1))), [0], 1e-3)
+    assert (error[0].item() <= 1e-3, error[1].item()) == (True, np.inf)

@@ -3,6 +3,7 @@ import pytest
 
 from dldmf_model import Spec, SpecError
 from dldmf_model._expression import evaluate, names
+from dldmf_model.core import show
 from tests.support import HEAT, spec_of
 
 
@@ -68,3 +69,15 @@ def test_mistakes_are_named(old, new, cause):
     assert old in HEAT
     with pytest.raises(SpecError, match=cause):
         Spec.parse(HEAT.replace(old, new))
+
+
+def test_constants_may_end_the_domain_and_hold_parameters():
+    constants = '[constants]\nL = 0.2\nwide = "2 * L"\nD = "L + a"'
+    spec = spec_of("D * u_xx", "1", x='[0, "wide"]', more=constants)
+    assert (spec.domain.x, show(spec.rates[0])) == ((0, 0.4), "(0.2 + a) * u_xx")
+
+
+def test_constants_cannot_multiply_into_a_vast_formula():
+    chain = "".join(f'c{n + 1} = "c{n} * c{n}"\n' for n in range(100))
+    with pytest.raises(SpecError, match="over the limit"):
+        spec_of("c100 * u", "1", more=f'[constants]\nc0 = "a"\n{chain}')

@@ -7,6 +7,7 @@ from dldmf_training import TrainingError, finetune, survey, train
 from tests.support import HEAT, error_by_time, heat_solution, heat_spec, spec_of
 
 X, T = np.linspace(-1, 1, 64, endpoint=False), np.linspace(0, 0.5, 23)
+HEATED_BY_ITS_OWN_HEAT = '[boundary.u]\nleft = { slope = "0" }\nright = { slope = "8 * a * u" }'
 
 
 def names_in(store):
@@ -79,6 +80,8 @@ def test_a_run_that_diverges_publishes_nothing(store, rate):
     ("spec", "cause"),
     [
         (spec_of("a * u", "log(sin(x))"), "initial condition is not finite"),
+        (spec_of("a * u_xx", "0"), "never changes.*periodic"),
+        (spec_of("u_xx", "1", x="[0, 1]", more=HEATED_BY_ITS_OWN_HEAT), "blows up.*signs"),
         (spec_of("a * u", "1", more='[network]\ndecoder = "other"'), "unknown decoder"),
     ],
 )

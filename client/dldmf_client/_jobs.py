@@ -1,5 +1,6 @@
 """The job routes."""
 
+import sys
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from . import wire
-from ._errors import JobError, RequestTimeoutError
+from ._errors import InvalidRequestError, JobError, RequestTimeoutError
 from ._exchange import Call, Operation, Policy, encode, exchange
 from ._models import segment
 from .progress import ProgressBar
@@ -31,6 +32,9 @@ def finetune(
 
     Retries never submit it twice. Give an `idempotency_key` to extend that across calls.
     """
+    if not hasattr(mu, "items"):
+        detail = "mu must name each parameter, as in {'beta': 3, 'nu': [0.5, 2]}"
+        raise InvalidRequestError(detail, 422, "invalid_request")
     sides = {name: s.tolist() if isinstance(s, np.ndarray) else s for name, s in mu.items()}
     request = {"model": model, "mu": sides, "t_max": t_max, "method": method}
     return _submit(
@@ -70,9 +74,13 @@ def cancel(policy: Policy, job: Job | str) -> Operation[Job]:
 
 
 def wait(
-    policy: Policy, job: Job | str, *, timeout: float | None = None, progress: bool = True
+    policy: Policy, job: Job | str, *, timeout: float | None = None, progress: bool | None = None
 ) -> Operation[Job]:
-    """Return the job once it has succeeded, and raise `JobError` if it ends otherwise."""
+    """Return the job once it has succeeded, and raise `JobError` if it ends otherwise.
+
+    By default a progress bar is shown only on a terminal.
+    """
+    progress = sys.stderr.isatty() if progress is None else progress
     started, call = time.monotonic(), Call("GET", _path(job))
     with ProgressBar() as bar:
         while True:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import wire
-from ._errors import ServiceError
+from ._errors import InvalidRequestError, ServiceError
 from ._exchange import Call, Operation, Policy, encode, exchange
 
 Mu: TypeAlias = Mapping[str, float] | Sequence[Mapping[str, float] | ArrayLike] | ArrayLike
@@ -81,6 +81,8 @@ def jacobian(policy: Policy, /, model: str, mu: Mu, **request: Any) -> Operation
 
 def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Operation[Solution]:
     request = {key: value for key, value in given.items() if value is not None}
+    if hasattr(request.get("points"), "columns"):
+        request["points"] = _by_coordinate(request["points"])
 
     def ask(rows: Any) -> Operation[Solution]:
         return exchange(policy, Call("POST", path, encode(request | {"mu": rows}), _HEADERS), _read)
@@ -130,6 +132,15 @@ def _with_labels(mu: Any) -> Any:
     if not hasattr(mu, "to_dict"):
         return mu
     return mu.to_dict("records") if mu.ndim == 2 else mu.to_dict()
+
+
+def _by_coordinate(table: Any) -> Any:
+    """A DataFrame of points goes by its labels, whatever their order."""
+    labels = sorted(label for label in table.columns if isinstance(label, str))
+    if labels not in ([], ["t", "x"], ["t", "x", "y"]):
+        detail = f"points has the columns {labels[:8]}; name them x, [y,] t, or give an array"
+        raise InvalidRequestError(detail, 422, "invalid_request")
+    return table[[*labels[1:], "t"]] if labels else table
 
 
 def _is_batch(mu: Any) -> bool:

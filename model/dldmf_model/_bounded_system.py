@@ -26,6 +26,9 @@ def _modes(basis: Interval, factors: Factors | None) -> tuple[Doubles, Doubles, 
         return np.zeros(basis.modes), np.eye(basis.modes), np.zeros((2, basis.modes))
     conditions = np.einsum("kme,ek->me", basis.ends(), np.array(factors))
     sizes = np.linalg.norm(conditions, axis=0)
+    if not np.isfinite(sizes).all():  # Such a row fails by itself, as one that blows up does.
+        values, functions, lifts = _modes(basis, None)
+        return np.nan * values, functions, lifts
     free = np.linalg.qr(conditions / sizes, mode="complete").Q[:, 2:].T
     second = free @ basis.derivative((2,), conditions) @ free.T
     values, vectors = np.linalg.eigh((second + second.T) / 2)

@@ -56,12 +56,15 @@ Expression: TypeAlias = float | str | Call
 """A number, a name, or a call."""
 
 
-def parse(text: str, known: Collection[str], constants: Mapping[str, float] = {}) -> Expression:
+def parse(
+    text: str, known: Collection[str], constants: Mapping[str, Expression] = {}
+) -> Expression:
     """Parse `text`, which may use `known` names, `constants` and `pi`. `^` is a power."""
     if len(text) > MAX_LENGTH:
         raise SpecError(f"the expression has {len(text)} characters; the limit is {MAX_LENGTH}")
     if foreign := _FOREIGN_CHARACTER.search(text):
-        raise SpecError(f"the character {foreign[0]!r} is not allowed in {quote(text)}")
+        hint = "; write a condition with step, as in step(5 - t)" * (foreign[0] in "<>")
+        raise SpecError(f"the character {foreign[0]!r} is not allowed in {quote(text)}{hint}")
     # A leading underscore makes Python's keywords, such as `lambda`, ordinary names.
     source = _NAME_START.sub("_", " ".join(text.split())).replace("^", "**")
     try:

@@ -198,8 +198,9 @@ class Model:
             if len(failed := rows[np.isinf(error)]):
                 raise NotConvergedError(
                     f"the solver did not converge to the tolerance {query.tolerance:g} for "
-                    f"{self._describe(query, failed)}: it blows up, or is too sharp or too "
-                    "costly for its budget. Try a larger tolerance, earlier times, or a fine-tune",
+                    f"{self._describe(query, failed)}: it blows up, is ill-posed (as with a "
+                    "negative diffusivity), or is too sharp or too costly for its budget. Check "
+                    "the parameters, or try a larger tolerance, earlier times, or a fine-tune",
                     failed.tolist(),
                 )
             plan.estimate[rows] = error
@@ -238,9 +239,12 @@ class Model:
     def _describe(self, query: Query, rows: Rows) -> str:
         values = zip(self.spec.parameters, query.mu[rows[0]], strict=True)
         first = ", ".join(f"{name}={value:g}" for name, value in values)
+        when = f"at t={query.latest:g}"
+        if query.earliest < query.latest:
+            when = f"at some time from t={query.earliest:g} to {query.latest:g}"
         if "mu" in query.dims:
-            return f"mu rows {listing(rows)} (the first is {first}) up to t={query.latest:g}"
-        return f"{first} up to t={query.latest:g}"
+            return f"mu rows {listing(rows)} (the first is {first}) {when}"
+        return f"{first} {when}"
 
 
 def load(

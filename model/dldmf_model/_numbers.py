@@ -29,8 +29,18 @@ def as_list(name: str, values: Any) -> Doubles:
 
 
 def as_rows(name: str, rows: Any, columns: tuple[str, ...]) -> Doubles:
-    """A list of rows that is not empty, with one number for each of `columns`."""
+    """A list of rows that is not empty, with one number for each of `columns`.
+
+    A DataFrame's labels decide which is which.
+    """
     expected = f"{len(columns)} numbers ({', '.join(columns)})"
+    if labels := [label for label in getattr(rows, "columns", ()) if isinstance(label, str)]:
+        if sorted(labels) != sorted(columns):
+            raise InvalidRequestError(
+                f"{name} has the columns {quote(labels)}; name them {', '.join(columns)}, or give "
+                "an array in that order"
+            )
+        rows = rows[list(columns)]
     if hasattr(rows, "ndim"):
         if rows.ndim != 2 or rows.shape[1] != len(columns):
             raise InvalidRequestError(f"{name} needs rows of {expected}, got {_describe(rows)}")

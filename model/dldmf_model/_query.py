@@ -28,6 +28,7 @@ _REDUCTIONS = get_args(Reduce)
 _FALLBACKS = get_args(Fallback)
 # Farther out, float64 no longer places a point within its period.
 _MAX_PERIODS = 1e9
+_LARGEST_DOUBLE = np.float64(LARGEST)  # A plain float would be cast to a float32's precision.
 _ROUNDING = 2e-7  # Lets an end that was rounded to float32 count as inside.
 
 
@@ -89,10 +90,10 @@ class QueryChecker:
         if reduce is not None:
             if reduce not in _REDUCTIONS:
                 raise InvalidRequestError(unknown("reduce", reduce, _REDUCTIONS))
-            if points is not None or not set(along).isdisjoint(spec.axes):
-                raise InvalidRequestError(
-                    "reduce works on a grid, and leaves no x or y to differentiate by"
-                )
+            if points is not None:
+                raise InvalidRequestError("reduce works on a grid; give x and t, and not points")
+            if not set(along).isdisjoint(spec.axes):
+                raise InvalidRequestError("reduce leaves no x or y to differentiate by")
             if x is None and y is None:
                 reduction, (x, *more) = Reduction.over_domain(reduce, self._basis)
                 y = more[0] if more else None
@@ -110,7 +111,7 @@ class QueryChecker:
         fields = spec.outputs
         if field is not None and field not in fields:
             raise InvalidRequestError(unknown("field", field, fields))
-        if not (is_number(tolerance) and 0 < tolerance <= LARGEST):
+        if not (is_number(tolerance) and 0 < tolerance <= _LARGEST_DOUBLE):
             raise InvalidRequestError(
                 f"tolerance is {quote(tolerance)}; it must be finite and positive, such as 0.01"
             )
@@ -126,7 +127,7 @@ class QueryChecker:
             where,
             *times,
             index,
-            tolerance,
+            float(tolerance),
             fallback,
             reduction,
             along,
@@ -153,6 +154,16 @@ class QueryChecker:
         else:
             is_batch = False
         if not is_batch:
+            if (
+                len(self._names) == 1
+                and is_sequence(mu)
+                and not hasattr(mu, "keys")
+                and len(mu) > 1
+            ):
+                raise InvalidRequestError(
+                    f"mu needs 1 number ({self._names[0]}), got {len(mu)}. A batch is a list of "
+                    "rows, as in [[1], [2]]"
+                )
             mu = [in_order(self._names, mu, "mu")]
         elif len(mu) > MAX_BATCH:
             raise TooLargeError(f"mu has {len(mu):,} rows; the limit is {MAX_BATCH:,}. Split it")

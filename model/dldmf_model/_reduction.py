@@ -9,6 +9,7 @@ import numpy as np
 
 from ._arrays import Array, Doubles
 from ._basis import Basis
+from ._errors import InvalidRequestError
 
 Reduce: TypeAlias = Literal["mean", "integral", "min", "max", "minimum", "maximum"]
 
@@ -25,6 +26,10 @@ class Reduction:
         """The plain mean of the points, or the trapezoidal rule between the outermost."""
         if kind == "mean":
             return cls._product(kind, [np.full(len(x), 1 / len(x)) for x in axes])
+        if kind == "integral" and min(map(len, axes)) < 2:
+            raise InvalidRequestError(
+                "an integral needs two points or more on each axis, or none for the whole domain"
+            )
         return cls._product(kind, [_trapezoid(x) for x in axes])
 
     @classmethod

@@ -3,6 +3,7 @@
 import math
 import re
 import tomllib
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -13,11 +14,12 @@ from pydantic import (
     Strict,
     Tag,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
-from ._errors import SpecError, first_problem, telling_error
-from ._expression import parse
+from ._errors import SpecError, first_problem, telling_error, unknown
+from ._expression import Expression, parse
 from ._settings import NetworkSettings, Table, TrainingSettings
 
 MAX_SPEC_LENGTH = 65_536
@@ -26,8 +28,17 @@ MAX_FIELDS = 8
 MODEL_NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
 
 
-def _constant(value: object) -> object:
-    return parse(value, ()) if isinstance(value, str) else value
+def _constant(value: object, info: ValidationInfo) -> object:
+    return parse(value, (), info.context or {}) if isinstance(value, str) else value
+
+
+def _plain_constants(table: object) -> dict[str, Expression]:
+    """Those that are numbers, for ranges and the domain. `SpecReader` reports any mistakes."""
+    found: dict[str, Expression] = {}
+    for name, formula in table.items() if isinstance(table, dict) else ():
+        with suppress(SpecError):
+            found[name] = parse(str(formula), (), found)
+    return found
 
 
 _Number = Annotated[float, Strict(), BeforeValidator(_constant)]
@@ -88,6 +99,14 @@ class End(Table):
     value: _Formula | None = None
     slope: _Formula | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: object) -> object:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("kind of condition", key, cls.model_fields))
+        return given
+
     @model_validator(mode="after")
     def _check_one(self) -> Self:
         if (self.value is None) == (self.slope is None):
@@ -119,7 +138,8 @@ def read_tables(text: str) -> SpecFile:
     if len(text) > MAX_SPEC_LENGTH:
         raise SpecError(f"the spec has {len(text)} characters; the limit is {MAX_SPEC_LENGTH}")
     try:
-        return SpecFile.model_validate(tomllib.loads(text.removeprefix("\ufeff")))
+        tables = tomllib.loads(text.removeprefix("\ufeff"))
+        return SpecFile.model_validate(tables, context=_plain_constants(tables.get("constants")))
     except (ValueError, RecursionError) as error:
         if not isinstance(error, ValidationError):
             raise SpecError(f"not valid TOML: {error}") from None

@@ -12,12 +12,13 @@ from ._arrays import Doubles
 from ._boundary import Condition
 from ._equation import derivative_names, derivatives_of
 from ._errors import SpecError, quote, unknown
-from ._expression import FUNCTIONS, INVERSE_LAPLACIAN, Expression, names, parse
+from ._expression import FUNCTIONS, INVERSE_LAPLACIAN, Expression, names, parse, show
 from ._spec_file import mistake, read_tables
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _RESERVED = {"x", "y", "t", "pi", INVERSE_LAPLACIAN, *FUNCTIONS}
 _MOST_MODES_IN_2D = 128
+_LONGEST_CONSTANT = 300
 
 ReadData = Callable[[str, str], bytes]
 """Gives a data file's content, from its field and the name that the spec gives it."""
@@ -33,7 +34,7 @@ class SpecReader:
         self._file = read_tables(text)
         self._axes = ("x", "y")[: len(self._file.domain.intervals)]
         self._taken = set(_RESERVED)
-        self._constants: dict[str, Any] = {}
+        self._constants: dict[str, Expression] = {}
         self._data: dict[str, bytes] = {}
 
     def entries(self) -> dict[str, Any]:
@@ -100,7 +101,11 @@ class SpecReader:
             for name in getattr(file, table):
                 self._declare(f"{table}.{name}", name, is_field=table == "derived")
         for name, formula in file.constants.items():
-            self._constants[name] = self._parse(f"constants.{name}", formula, ())
+            self._constants[name] = self._parse(f"constants.{name}", formula, file.parameters)
+            # Each use is a copy, so a few constants could otherwise make a vast formula.
+            if len(show(self._constants[name])) > _LONGEST_CONSTANT:
+                cause = f"written out, it is over the limit of {_LONGEST_CONSTANT} characters"
+                raise mistake(self._text, f"constants.{name}", cause)
 
         fields = tuple(key.removesuffix("_t") for key in file.equation)
         for table in ("initial", "boundary"):

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from array_api_compat import array_namespace, device
 
 from ._arrays import Array
 from ._blocks import spans
+from ._stops import stops
 from ._system import System
 
 DRIVEN_STEPS = 200
-"""The fewest in a horizon where t is in the problem: a long step could pass over a pulse unseen."""
+"""The fewest in a horizon where t is in the problem: a long step could miss a moving source."""
 
 _TAYLOR_RADIUS = 0.05
 _SMALLEST_STEP = 1e-11  # Of the time reached: below this the solution has blown up.
@@ -130,17 +132,21 @@ def integrate(
     is_fine = xp.max(xp.abs(xp.stack(basis.indices(t))), axis=0) > 0.75 * basis.modes
     at_first = xp.max(basis.rms(start * is_fine) / xp.maximum(basis.rms(start), floor), axis=-1)
     size = now + end / 32
-    longest = system.spec.horizon / DRIVEN_STEPS if system.spec.is_driven else end
+    spec, longest, barriers = system.spec, end, now + end
+    if spec.is_driven:
+        longest = spec.horizon / DRIVEN_STEPS
+        barriers = xp.asarray(stops(spec, np.array(system.mu.tolist()), end), device=place)
     while end > 0:
         budget.spend(active.shape[0] * fields * basis.grid_size)
-        size = xp.minimum(xp.clip(size, max=longest), end - now)
+        barrier = xp.min(xp.where(barriers > now, barriers, end), axis=1, keepdims=True)
+        size = xp.minimum(xp.clip(size, max=longest), barrier - now)
         after, doubt = step(marching, u, now, size)
         scale = xp.maximum(basis.rms(u), floor)
         error = xp.max(basis.rms(doubt) / scale, axis=-1) / accuracy
         sharpest = xp.maximum(sharpest, xp.max(basis.rms(u * is_fine) / scale, axis=-1))
         error = xp.where(xp.isnan(error), xp.inf, error)
         accepted = error <= 1
-        reached = xp.where(size < end - now, now + size, end)
+        reached = xp.where(size < barrier - now, now + size, barrier)
 
         row, time = xp.nonzero(accepted & (now < t) & (t <= reached))
         origin[active[row], time], origin_time[active[row], time] = u[row, 0], now[row, 0]
@@ -153,7 +159,7 @@ def integrate(
             break
         if not xp.all(going):
             active, u, now, size = active[going], u[going], now[going], size[going]
-            marching, sharpest = marching.take(going), sharpest[going]
+            marching, sharpest, barriers = marching.take(going), sharpest[going], barriers[going]
 
     for part in spans(t.shape[0], _OUTPUT_CHUNK // (rows * fields * modes)):
         budget.check()

@@ -31,6 +31,7 @@ _ACCURACY = 1e-4
 # A kink's high modes change at once and then vanish: they say nothing of the problem's pace.
 _PACE_SETTING_MODES = 4
 _MOST_TIME_SCALES = 1000
+_MOST_GROWTH = 1e12
 _LEAST_OFFSET = 8  # Times the largest variation around it.
 # Polynomials are sparse in an interval's middle, so a front there needs more of them.
 _MOST_MODES = {"line": 256, "plane": 32, "interval": 384}
@@ -74,6 +75,7 @@ def survey(spec: Spec) -> Survey:
         kind = "plane" if len(spec.axes) == 2 else "line" if spec.is_periodic else "interval"
         basis = make_basis(spec, 2 * _MOST_MODES[kind])
         u, errors = _solve(centred, basis, chosen, np.maximum(early, late))
+        _check_growth(spec, chosen, u, np.maximum(early, late))
         spectrum = basis.from_grid(u)
         count = len(spec.fields)
         is_flat = np.abs(mean) > _LEAST_OFFSET * basis.rms(spectrum[:count]).max(axis=(1, 2))
@@ -163,6 +165,21 @@ def _check_start(system: System) -> None:
             equations,
             "backward diffusion: the highest derivative has the wrong sign",
         )
+
+
+def _check_growth(spec: Spec, mu: Doubles, u: Doubles, size: Doubles) -> None:
+    """u is [output, mu, time, grid], less its starting mean."""
+    count, place = len(spec.fields), f"equation.{spec.fields[0]}_t"
+    if not np.ptp(u[:count], axis=2).any():
+        hint = "; with no [boundary] table the domain is periodic" * spec.is_periodic
+        raise mistake(spec.text, place, f"the solution never changes, at any μ tried{hint}")
+    # By a quarter of the horizon, any source or boundary value has made itself felt.
+    extent = np.abs(u[:count]).max(axis=(0, 3))
+    at_first = np.maximum(extent[:, TIMES <= 0.25].max(axis=1), size[:count].max())
+    for row in np.flatnonzero((extent[:, -1] > _MOST_GROWTH * at_first) & (not spec.is_driven))[:1]:
+        hint = " (check the signs: a slope is ∂/∂x at both ends)" * (not spec.is_periodic)
+        cause = f"the solution blows up to {extent[row, -1]:.0e}{hint}"
+        raise _refuse(spec, place, cause, mu[row])
 
 
 def _sizes(system: System, t: Doubles) -> tuple[Doubles, Doubles, Doubles]:

@@ -36,12 +36,15 @@ def check(spec_file: str, as_json: bool) -> None:
         return click.echo(
             orjson.dumps({"problem": lines, "modes": found.network.modes, "corners": found.corners})
         )
-    click.echo()
+    click.echo("\nAt a few μ and times:")
     for corner in found.corners:
         mu = ", ".join(f"{name}={value:.4g}" for name, value in corner.mu.items())
         spans = zip(spec.outputs, corner.least, corner.largest, strict=True)
         sizes = "; ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
         click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
+    for name, offset in zip(spec.fields, found.scales.offset, strict=False):
+        if offset:
+            click.echo(f"Errors in {name} are relative to its distance from {offset:.6g}.")
     click.echo(f"\nReady to train, with {found.network.modes} modes.")
     if found.truncation > _SHARP:
         click.echo(
@@ -65,9 +68,4 @@ def _statement(spec: "Spec") -> Iterator[str]:
         given = f"samples of shape {start.shape}" if hasattr(start, "shape") else show(start)
         yield f"  {field}({', '.join(spec.axes)}, 0) = {given}"
         for x, end in zip(spec.domain.x, ends or (), strict=False):
-            robin = (
-                f" + ({show(end.of_value)}) * {field}({x:g}, t)"
-                if end.of_slope and end.of_value
-                else ""
-            )
-            yield f"  {field}{'_x' * bool(end.of_slope)}({x:g}, t){robin} = {show(end.target)}"
+            yield f"  {field}{'_x' * bool(end.of_slope)}({x:g}, t) = {show(end.written)}"

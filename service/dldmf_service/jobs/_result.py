@@ -33,7 +33,7 @@ def _advice(card: Card) -> str | None:
             0, f"leave out where the solver fails, as for {measured.unconverged} samples"
         )
     return (
-        f"It is not accurate enough: its mean error is {measured.mean_error:.2%}, and it answers "
-        f"{measured.trusted_share:.0%} of μ at every time within the default tolerance. The solver "
-        f"answers the rest. To improve it: {'; or '.join(remedies)}."
+        f"It is not accurate enough: its mean error is {measured.mean_error:.2%}, and for "
+        f"{1 - measured.trusted_share:.0%} of μ there are times at which it misses the default "
+        f"tolerance. The solver answers there. To improve it: {'; or '.join(remedies)}."
     )
