@@ -32,7 +32,7 @@ def jacobians(model: Model, rng: np.random.Generator) -> list[list[str]]:
             f"{np.mean(errors <= 0.01):.0%} are within 1%",
         ]
     ]
-    for batch, calls in ((1, 100), (256, 2)):
+    for batch, calls in ((1, 100), (256, 8)):
         runners = {
             call: lambda mu, call=call: getattr(model, call)(mu, x=cdr.X, t=cdr.IN_T)
             for call in ("solve", "jacobian")

@@ -16,7 +16,7 @@ ALLOWED_ERROR = 1e-3
 # The name, the batch size, the times, which of the 256 points, and the calls in a round.
 CASES = [
     ("1 μ, 100 × 256", 1, cdr.IN_T, slice(None), 200),
-    ("1,024 μ, 100 × 256", 1024, cdr.IN_T, slice(None), 3),
+    ("1,024 μ, 100 × 256", 1024, cdr.IN_T, slice(None), 8),
     ("10,000 μ, 10 × 8", 10_000, np.linspace(0, 1, 10), slice(5, None, 32), 3),
 ]
 PEERS = {"numpy Strang": peers.strang, "exponax": peers.exponax}

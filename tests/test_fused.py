@@ -41,7 +41,9 @@ def test_each_operation_matches_numpy(name, size):
         columns[:2] = columns[:2] > 0
     columns = columns.astype(f"f{size}")
     exact = operation.fold(*columns.astype(float))
-    np.testing.assert_allclose(elementwise(name, *columns), exact, rtol=4e-7, atol=4e-7)
+    # exp magnifies its argument's rounding, by as much as that argument.
+    allowed = 4e-7 * (1 + abs(exact)) * (1 + abs(columns[0]) / 4 if name == "exp" else 1)
+    assert (abs(elementwise(name, *columns) - exact) <= allowed).all()
 
 
 def test_the_transcendental_functions_at_their_extremes():
@@ -54,12 +56,12 @@ def test_the_transcendental_functions_at_their_extremes():
     np.testing.assert_allclose(elementwise("cos", far), np.cos(far.astype(float)), atol=1e-6)
 
 
-@pytest.fixture(scope="module", params=[(32, 8), (16, 4)], ids=["wide", "narrow"])
+@pytest.fixture(scope="module", params=[(64, 4), (32, 8), (16, 4)], ids=str)
 def engines(request):
-    """LLVM builds either machine for any CPU."""
+    """LLVM builds each machine for any CPU."""
     checkpoint, built = dldmf_model.Store().read("cdr"), Machine(*request.param)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dldmf_model.fused._program.machine", lambda: built)
+        patch.setattr("dldmf_model.fused._program.machine", lambda _: built)
         graphs = (Graph(checkpoint.files["network.onnx"], fuses) for fuses in (True, False))
         yield make_basis(checkpoint.spec, checkpoint.card.network.modes), *graphs
 

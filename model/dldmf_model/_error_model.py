@@ -25,8 +25,9 @@ def log_error(xp: Array, weights: Mapping[str, Array], mu: Array) -> Array:
 
     Errors change fastest where a parameter nears zero, which its asinh spreads out.
     """
-    spread = xp.asinh(mu * weights["magnifier"])
-    hidden = xp.tanh(mu @ weights["from_mu"] + spread @ weights["from_spread"] + weights["bias"])
+    inputs = xp.concat([mu, xp.asinh(mu * weights["magnifier"]), mu[:, :1] * 0 + 1], axis=1)
+    first = xp.concat([weights[name] for name in ("from_mu", "from_spread", "bias")], axis=0)
+    hidden = xp.tanh(inputs @ first)
     hidden = xp.tanh(hidden @ weights["inner"] + weights["inner_bias"])
     return hidden @ weights["output"] + weights["output_bias"]
 

@@ -39,6 +39,7 @@ _MOST_STEPPED_HORIZONS = 16
 _VALUES_REDUCED_AT_ONCE = 2**22
 # The largest estimate at which the surrogate answers, where that is not the tolerance.
 _LIMITS = {"none": math.inf, "always": -math.inf}
+_NONE = np.zeros(0, np.intp)
 
 
 @dataclass(slots=True)
@@ -144,7 +145,11 @@ class Model:
                 f"further than {self._reach:g}. Use the fallback 'solver'"
             )
         estimate = self._error_model.estimate(query)
-        rows = (estimate > _LIMITS.get(query.fallback, query.tolerance)).nonzero()[0]
+        limit = _LIMITS.get(query.fallback, query.tolerance)
+        # The first test is for the usual case, and takes a quarter of the time.
+        rows = (
+            _NONE if estimate.item(estimate.argmax()) <= limit else (estimate > limit).nonzero()[0]
+        )
         if len(rows) and query.fallback == "reject":
             raise OutOfToleranceError(
                 f"{self.reference} cannot promise the tolerance {query.tolerance:g} for "

@@ -2,8 +2,8 @@
 
 A general runtime spends more time between so small a network's operations than in them. Here a
 function is traced for one μ, time and point (`_symbols`, `_onnx`), and assembled into a program
-(`_program`) for a vector machine that LLVM builds for this CPU (`_machine`). The machine is the
-same for every model, so no native code ever comes from a checkpoint.
+(`_assembler`, `_program`) for a vector machine that LLVM builds for this CPU (`_machine`). The
+machine is the same for every model, so no native code ever comes from a checkpoint.
 """
 
 from . import _symbols as symbols

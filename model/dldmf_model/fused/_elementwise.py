@@ -1,48 +1,48 @@
 """The machine's elementwise operations. The transcendental ones are good to about 2e-7."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from ._native import DOUBLE, FLOAT, INT32, Term
 
 # Adding this to a float32 leaves the nearest whole number in its lowest bits.
 _ROUNDER = 1.5 * 2**23
 _EXPONENT_BIAS = 127
+_COARSE_PI = 3.140625  # So few bits that its multiples are exact.
 
 
-def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
-    *lower, highest = coefficients
+def _approximate(function: Callable[[Any], Any], x: Term, degree: int, span: list[float]) -> Term:
+    """By the polynomial through Chebyshev's points, which is nearly the best."""
+    fitted = Chebyshev.interpolate(function, degree, span).convert(kind=Polynomial)
+    *lower, highest = map(float, fitted.coef)
     return reduce(lambda total, c: total * x + c, reversed(lower), x.like(highest))
 
 
-def _remainder(x: Term, multiple: Term, period: float) -> Term:
-    """x − multiple · period. The period's first bits go first, and their product is exact."""
-    coarse = round(period * 512) / 512
-    return x - multiple * coarse - multiple * (period - coarse)
-
-
-def _exp(x: Term) -> Term:
-    x = x.clip(-88, 89)  # Which give 0 and infinity.
-    rounded = x * (1 / math.log(2)) + (_ROUNDER + _EXPONENT_BIAS)
-    rest = _remainder(x, rounded - (_ROUNDER + _EXPONENT_BIAS), math.log(2))
-    power_of_two = (rounded.convert("bitcast", INT32) << 23).convert("bitcast", FLOAT)
-    return _polynomial(rest, [1 / math.factorial(n) for n in range(7)]) * power_of_two
+def _exp(x: Term, factor: float = 1) -> Term:
+    """exp(factor · x)"""
+    power = (x * (factor / math.log(2))).clip(-_EXPONENT_BIAS, _EXPONENT_BIAS + 1)  # 0 and inf.
+    rounded = power + (_ROUNDER + _EXPONENT_BIAS)
+    whole = (rounded.convert("bitcast", INT32) << 23).convert("bitcast", FLOAT)
+    rest = power - (rounded - (_ROUNDER + _EXPONENT_BIAS))
+    return _approximate(np.exp2, rest, 5, [-0.5, 0.5]) * whole
 
 
 def _wave(x: Term, half_turns: float) -> Term:
     """sin(x + π · half_turns)"""
     turned = x * (1 / math.pi)
     rounded = (turned + half_turns if half_turns else turned) + _ROUNDER
+    multiple = rounded - _ROUNDER - half_turns
     # So large an x that the rest is out of range has no phase left to get right.
-    rest = _remainder(x, rounded - _ROUNDER - half_turns, math.pi).clip(-2, 2)
-    series = [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)]
-    sine, sign = rest * _polynomial(rest * rest, series), rounded.convert("bitcast", INT32) << 31
-    return (sine.convert("bitcast", INT32) ^ sign).convert("bitcast", FLOAT)
+    rest = (x - multiple * _COARSE_PI - multiple * (math.pi - _COARSE_PI)).clip(-2, 2)
+    ratio = _approximate(lambda s: np.sinc(np.sqrt(s) / np.pi), rest * rest, 4, [0, 2.5])
+    sign = rounded.convert("bitcast", INT32) << 31
+    return ((rest * ratio).convert("bitcast", INT32) ^ sign).convert("bitcast", FLOAT)
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ OPERATIONS = {
     "log": Operation(lambda a: a.intrinsic("log"), np.log),
     "exp": Operation(_exp, np.exp, sizes=(4,)),
     "sigmoid": Operation(
-        lambda a: 1 / (1 + _exp(a * -1)), lambda a: (1 + np.tanh(a / 2)) / 2, sizes=(4,)
+        lambda a: 1 / (1 + _exp(a, -1)), lambda a: (1 + np.tanh(a / 2)) / 2, sizes=(4,)
     ),
-    "tanh": Operation(lambda a: 1 - 2 / (1 + _exp(a + a)), np.tanh, sizes=(4,)),
+    "tanh": Operation(lambda a: 1 - 2 / (1 + _exp(a, 2)), np.tanh, sizes=(4,)),
     "sin": Operation(lambda a: _wave(a, 0), np.sin, sizes=(4,)),
     "cos": Operation(lambda a: _wave(a, 0.5), np.cos, sizes=(4,)),
     "narrow": Operation(lambda a: a.convert("fptrunc", FLOAT), np.float32, sizes=(8,)),

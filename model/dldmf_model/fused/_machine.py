@@ -55,14 +55,14 @@ class Machine:
         self.run = signature(self._engine.get_function_address("run"))
 
 
-@cache
-def _build() -> Machine:
-    return Machine(32, 8) if host_features().get("avx512f") else Machine(16, 4)
+_build = cache(Machine)
 
 
-def machine() -> Machine:
+def machine(is_wide: bool) -> Machine:
+    """A wide one is quicker on long rows of many values, but slower on a few."""
+    has_room = host_features().get("avx512f")
     with _building:
-        return _build()
+        return _build(*((16, 4) if not has_room else (64, 4) if is_wide else (32, 8)))
 
 
 def _item(arrays: Term, index: Term | int) -> Term:

@@ -1,28 +1,19 @@
-"""Assembling traced symbols into a program for the machine, and running it."""
+"""A traced function, ready to run on the machine."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from itertools import groupby
-from typing import Any
+from collections.abc import Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 
 from .._arrays import CACHE_LINE, Array
-from ._elementwise import OPERATIONS
-from ._machine import OPCODES, SECTIONS, Machine, machine
-from ._symbols import Stage, Symbol, UnsupportedError
+from ._assembler import ROW, TIME, Assembler
+from ._machine import SECTIONS, Machine, machine
+from ._symbols import Stage, Symbol
 
-_ONCE, _ROW, _TIME, _POINT, _BOTH = range(SECTIONS)
 _ROUNDING_FOR_A_FEATURE = 5e-7
-_EXPANSIONS = ("expand", "expand_halves")
-
-
-def _section(symbol: Symbol) -> int:
-    if symbol.stage & Stage.POINT:
-        return _POINT if symbol.stage == Stage.POINT or symbol.operation in _EXPANSIONS else _BOTH
-    return _TIME if symbol.stage & Stage.TIME else _ROW if symbol.stage else _ONCE
+_Costs = tuple[int, int]
+_LEAST_WIDE = (128, 1024)  # Points, and pairs of a row and a time.
 
 
 class Program:
@@ -35,7 +26,6 @@ class Program:
     def __init__(
         self, arguments: int, results: Sequence[Array], time_axis: int = 0, alternate: bool = False
     ) -> None:
-        self._machine = machine()
         values = [value for result in results for value in result.flat]
         self._halves = alternate and all(v.operation == "expand" for v in values)
         outputs = [
@@ -43,18 +33,25 @@ class Program:
             for index, result in enumerate(results)
             for column, symbol in enumerate(result.flat)
         ]
-        assembler = _Assembler(self._machine, outputs)
-        sections = assembler.sections
-        ends = np.cumsum([SECTIONS + 1, *map(len, sections)])
-        self._words = np.concatenate([4 * ends, *sections], dtype=np.int32)
-        self._memory = assembler.memory + CACHE_LINE
-        self._costs = len(sections[_ROW]), len(sections[_TIME])
+        self._assembled = cache(lambda is_wide: _assemble(machine(is_wide), outputs))
+        self._assembled(False)  # Raises now, if it cannot be done.
 
     def __call__(self, arrays: Sequence[Array], rows: int, times: int = 1, points: int = 0) -> None:
         """Arguments must be C-contiguous, and of the types and fixed sizes that were traced."""
-        shift = _rows_together(self._machine.lanes, self._costs, rows, times) if rows > 1 else 0
-        everything = (self._words, np.empty(self._memory, np.uint8), *arrays)
-        self._machine.run(everything, rows, times, points >> self._halves, shift)
+        points >>= self._halves
+        is_wide = points >= _LEAST_WIDE[0] and rows * times >= _LEAST_WIDE[1]
+        target, words, memory, costs = self._assembled(is_wide)
+        shift = _rows_together(target.lanes, costs, rows, times) if rows > 1 else 0
+        target.run((words, np.empty(memory, np.uint8), *arrays), rows, times, points, shift)
+
+
+def _assemble(target: Machine, outputs: list[Symbol]) -> tuple[Machine, Array, int, _Costs]:
+    """The machine, its program, the bytes of memory that needs, and a row's and a time's cost."""
+    assembler = Assembler(target, outputs)
+    sections = assembler.sections
+    ends = np.cumsum([SECTIONS + 1, *map(len, sections)])
+    words = np.concatenate([4 * ends, *sections], dtype=np.int32)
+    return target, words, assembler.memory + CACHE_LINE, (len(sections[ROW]), len(sections[TIME]))
 
 
 def has_alternating_halves(features: Array) -> bool:
@@ -71,7 +68,7 @@ def has_alternating_halves(features: Array) -> bool:
 
 
 @lru_cache(256)
-def _rows_together(lanes: int, costs: tuple[int, int], rows: int, times: int) -> int:
+def _rows_together(lanes: int, costs: _Costs, rows: int, times: int) -> int:
     """The power of two that wastes least: on idle lanes, and on doing a row in several lanes."""
 
     def cost(shift: int) -> int:
@@ -92,109 +89,3 @@ def _output(value: Symbol, place: tuple[int, int, int], halves: bool) -> Symbol:
     if value.stage & Stage.POINT:
         return Symbol("store_panel", (value,), value.size, value.stage, place[:2])
     return Symbol("store", (value,), value.size, value.stage, place)
-
-
-def _needed(outputs: Iterable[Symbol]) -> list[Symbol]:
-    found, waiting = set(), list(outputs)
-    while waiting:
-        if isinstance(symbol := waiting.pop(), Symbol) and symbol not in found:
-            found.add(symbol)
-            waiting += symbol.operands
-    return sorted(found, key=lambda symbol: symbol.number)
-
-
-class _Assembler:
-    """A slot is used again as soon as its value is spent, so that memory stays in the cache."""
-
-    def __init__(self, machine: Machine, outputs: list[Symbol]) -> None:
-        self._lanes, self._block = machine.lanes, machine.block
-        self._units: dict[Symbol, list[Symbol]] = defaultdict(list)
-        self._made: dict[object, Symbol] = {}
-        self._steps: list[list[tuple[Symbol, list[Symbol]]]] = [[] for _ in range(SECTIONS)]
-        for symbol in _needed(outputs):
-            if symbol.operation == "unit":
-                self._units[symbol.operands[0]].append(symbol)
-            else:
-                operands = [self._operand(symbol, value) for value in symbol.operands]
-                self._steps[_section(symbol)].append((symbol, operands))
-
-        self.memory = 0
-        self._slots: dict[Symbol, int] = {}
-        self._free: dict[int, list[int]] = {4: [], 8: []}
-        self._last_use = {v: user for steps in self._steps for user, used in steps for v in used}
-        self.sections = [self._assemble(steps) for steps in self._steps]
-
-    def _operand(self, user: Symbol, value: Any) -> Symbol:
-        """Constants need slots too, and a value for a row or time must be spread over points."""
-        if not isinstance(value, Symbol):
-            size = max((v.size for v in user.operands if isinstance(v, Symbol)), default=8)
-            return self._once((size, value), Symbol("constant", (), size, Stage.ONCE, value))
-        if value.operation in ("expand", "table"):
-            raise UnsupportedError(f"arithmetic on the result of {value.operation}")
-        if _section(user) == _BOTH and _section(value) in (_ROW, _TIME):
-            return self._once(value, Symbol("spread", (value,), value.size, user.stage))
-        return value
-
-    def _once(self, key: object, symbol: Symbol) -> Symbol:
-        if key not in self._made:
-            self._made[key] = symbol
-            self._steps[_section(symbol)].append((symbol, list(symbol.operands)))
-        return self._made[key]
-
-    def _assemble(self, steps: list[tuple[Symbol, list[Symbol]]]) -> Array:
-        encoded = []
-        for symbol, operands in steps:
-            encoded += self._encode(symbol, operands)
-            for value in dict.fromkeys(operands):
-                # What an outer section made must last through every turn of the inner loops.
-                if self._last_use[value] is symbol and _section(value) == _section(symbol):
-                    self._free[value.size].append(self._slots[value])
-        words: list[int] = []
-        for opcode, group in groupby(encoded, key=lambda pair: pair[0]):
-            if opcode not in OPCODES:
-                raise UnsupportedError(f"the instruction {opcode}")
-            sets = [operands for _, operands in group]
-            words += [OPCODES.index(opcode), len(sets), *(word for s in sets for word in s)]
-        return np.array(words, np.int32)
-
-    def _allocate(self, symbol: Symbol) -> int:
-        if not (free := self._free[symbol.size]):
-            free.append(self.memory)
-            self.memory += symbol.size * self._lanes
-        self._slots[symbol] = free.pop()
-        return self._slots[symbol]
-
-    def _encode(
-        self, symbol: Symbol, operands: list[Symbol]
-    ) -> list[tuple[tuple[str, int], list[int]]]:
-        name, size, detail = symbol.operation, symbol.size, symbol.detail
-        slots = [self._slots[value] for value in operands]
-        if name == "layer":
-            return [((name, size), words) for words in self._layer(symbol, slots)]
-        if name in _EXPANSIONS:
-            words = [*detail, *slots]
-        elif name in ("store", "store_panel"):
-            words = [*slots, *detail]
-        else:
-            words = [self._allocate(symbol), *slots]
-            if name in OPERATIONS:
-                size = operands[0].size
-            elif name == "constant":
-                words += np.array([detail], f"f{size}").view(np.int32).tolist()
-            elif name == "load" and symbol.stage == Stage.POINT:
-                name, words = "load_panel", [*words, *detail]
-            elif name == "load":
-                words += [int(symbol.stage == Stage.TIME), *detail]
-            else:
-                words += detail or ()
-        return [((name, size), words)]
-
-    def _layer(self, layer: Symbol, slots: list[int]) -> Iterable[list[int]]:
-        units = self._units[layer]
-        for first in range(0, len(units), self._block):
-            # A short block is filled up with its last unit.
-            block = [units[min(first + i, len(units) - 1)] for i in range(self._block)]
-            weights = layer.detail[:, [unit.detail for unit in block]].astype(f"f{layer.size}")
-            targets = {unit: self._allocate(unit) for unit in dict.fromkeys(block)}
-            bits = np.ascontiguousarray(weights).view(np.int32).ravel().tolist()
-            yield [len(slots), *slots, *bits, *(targets[unit] for unit in block)]

@@ -95,6 +95,11 @@ def tanh(x: Array) -> Array:
     return each("tanh", cast(x, 4))
 
 
+def concat(parts: Sequence[Array], axis: int) -> Array:
+    joined = np.concatenate(parts, axis)
+    return joined.view(Symbols) if joined.dtype == object else joined
+
+
 def asinh(x: Array) -> Array:
     size = each("abs", x)
     positive = each("log", size + each("sqrt", size * size + 1))
