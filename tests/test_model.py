@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import dldmf_model
 from benchmarks import cdr as protocol
 from dldmf_model import InvalidRequestError, NotConvergedError, OutOfToleranceError, TooLargeError
-from tests.support import error_by_time
+from tests.support import error_by_time, wait_until
 
 X, MU = protocol.X, [3, 0.5, 2]
 mus = st.lists(st.floats(0, 20), min_size=3, max_size=3)
@@ -164,3 +164,21 @@ def test_solving_on_a_cpu_imports_no_torch_and_turns_telemetry_off():
         "False",
         "1",
     ]
+
+
+def test_a_large_answers_memory_is_reused_only_once_no_view_of_it_is_left(cdr):
+    def solve(beta):
+        return cdr.solve(np.tile([beta, 0, 0], (400, 1)), x=np.arange(256), t=np.ones(100)).u
+
+    first = solve(1)
+    address, view, expected = first.ctypes.data, first[7, 3], first[7, 3].copy()
+    del first
+    second = solve(2)
+    assert second.ctypes.data != address
+    np.testing.assert_array_equal(view, expected)
+    del view
+    third = solve(2)
+    assert third.ctypes.data == address
+    np.testing.assert_array_equal(third, second)
+    del second, third
+    wait_until(lambda: not dldmf_model._memory._spare)

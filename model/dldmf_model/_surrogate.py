@@ -5,11 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from ._arrays import Array, Doubles, Singles, empty_aligned
+from ._arrays import Array, Doubles, Singles
 from ._backend import Backend, OnnxBackend
 from ._basis import Basis
 from ._blocks import Blocks, spans
 from ._derived import derive, slope_of_features
+from ._memory import empty_aligned
 from ._spec import Spec
 from ._system import initial_spectrum
 from ._threads import share_out

@@ -18,7 +18,7 @@ from threading import Lock
 
 from llvmlite import ir
 
-from .._arrays import CACHE_LINE
+from .._memory import CACHE_LINE
 from ._elementwise import OPERATIONS
 from ._native import DOUBLE, FLOAT, INT, INT32, Code, Term, Variable, build, host_features
 

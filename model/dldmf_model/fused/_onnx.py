@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from .._arrays import Array, Singles, empty_aligned
+from .._arrays import Array, Singles
+from .._memory import empty_aligned
 from . import _symbols as symbols
 from ._program import Program, has_alternating_halves
 from ._symbols import Stage, UnsupportedError, each, matmul

@@ -6,7 +6,8 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from .._arrays import CACHE_LINE, Array
+from .._arrays import Array
+from .._memory import CACHE_LINE
 from ._assembler import ROW, TIME, Assembler
 from ._machine import SECTIONS, Machine, machine
 from ._symbols import Stage, Symbol
