@@ -13,6 +13,8 @@ import dldmf_model
 from dldmf_model import Model
 from dldmf_model.core import Blocks, OnnxBackend, Region, Surrogate, initial_spectrum
 from dldmf_model.network import Network, TorchBackend, export_graphs, load_network
+from dldmf_model.network._network import DYNAMICS
+from dldmf_model.network._parts import Dynamics
 from dldmf_training import finetune, survey, train
 from tests.support import error_by_time, spec_of, wait_until
 
@@ -243,3 +245,27 @@ def test_a_recorded_solve_follows_its_inputs(cdr):
     requests = [{"mu": rng.uniform(0, 20, 3), "x": rng.random(9), "t": rng.random(4)} for _ in X]
     for request, found in [(request, model.solve(**request)) for request in requests]:
         np.testing.assert_allclose(found.u, cdr.solve(**request).u, atol=1e-5)
+
+
+class AlgebraicDynamics(Dynamics):
+    """Made of operations that no bundled part uses."""
+
+    def __init__(self, blueprint):
+        super().__init__()
+        self.rates = torch.nn.Linear(blueprint.settings.code, blueprint.settings.latent)
+
+    def forward(self, mu, t):
+        rate = torch.nn.functional.softplus(self.rates(mu.code))[:, None]
+        base = (1 + rate * t.to(rate.dtype)[..., None]).sqrt().reciprocal()
+        start = mu.start.relu()[:, None] + mu.start.mean(dim=1)[:, None, None]
+        return start * base, -start * rate * base**3 / 2
+
+
+def test_a_new_dynamics_is_one_class_and_one_registration(store, monkeypatch):
+    monkeypatch.setitem(DYNAMICS, "algebraic", AlgebraicDynamics)
+    parameters, network = "a = { range = [0.5, 1] }", table("algebraic", "separable")
+    spec = spec_of("a * u_xx - u_x", "1 + sin(x)", parameters=parameters, more=network)
+    checkpoint = train(spec, store, steps=500, device="cpu")
+    test_it_trains_and_serves(checkpoint)
+    test_the_back_ends_agree(checkpoint, "cpu")
+    test_its_jacobian_matches_central_differences_in_float64(checkpoint)

@@ -8,10 +8,10 @@ from onnx import NodeProto, TensorProto, helper
 
 # Linear in their first input; any others are indices.
 _LINEAR = set(
-    "Expand Flatten Gather GatherElements GatherND Identity Neg ReduceSum Reshape Slice Split "  # noqa: SIM905
-    "Squeeze Tile Transpose Unsqueeze".split()
+    "Expand Flatten Gather GatherElements GatherND Identity Neg ReduceMean ReduceSum Reshape Slice "  # noqa: SIM905
+    "Split Squeeze Tile Transpose Unsqueeze".split()
 )
-_FLAT = {"Floor", "Round", "Shape"}
+_FLAT = {"Floor", "Greater", "Less", "Round", "Shape"}
 _REAL = {TensorProto.FLOAT, TensorProto.DOUBLE}
 
 
@@ -117,6 +117,10 @@ class _Builder:
             elif kind == "Div":
                 ratio = self.op("Div", tangent, inputs[1])
                 terms.append(self.op("Mul", ratio, self.op("Neg", result)) if place else ratio)
+            elif (kind, place) == ("Pow", 0):
+                power = self.op("CastLike", inputs[1], result)
+                lower = self.op("Pow", inputs[0], self.op("Sub", power, self.constant(1.0, result)))
+                terms.append(self.op("Mul", tangent, self.op("Mul", power, lower)))
             else:
                 terms.append(self.op("Mul", tangent, _SLOPES[kind](self, inputs[0], result)))
         return terms
@@ -129,6 +133,10 @@ _SLOPES: dict[str, Callable[[_Builder, str, str], str]] = {
     "Cos": lambda b, x, y: b.op("Neg", b.op("Sin", x)),
     "Sigmoid": lambda b, x, y: b.op("Sub", y, b.op("Mul", y, y)),
     "Tanh": lambda b, x, y: b.op("Sub", b.constant(1.0, x), b.op("Mul", y, y)),
+    "Sqrt": lambda b, x, y: b.op("Div", b.constant(0.5, x), y),
+    "Reciprocal": lambda b, x, y: b.op("Neg", b.op("Mul", y, y)),
+    "Softplus": lambda b, x, y: b.op("Sigmoid", x),
+    "Relu": lambda b, x, y: b.op("Sign", y),
     "Clip": lambda b, x, y: b.op("CastLike", b.op("Equal", x, y), x),
     # One-sided at 0, which is a face of the box for many a parameter.
     "Abs": lambda b, x, y: b.op(

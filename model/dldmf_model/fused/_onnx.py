@@ -20,8 +20,13 @@ def _is_traced(x: Array) -> bool:
 
 
 def _cast(x: Array, dtype: Any) -> Array:
-    """A traced index stays a float."""
-    return symbols.cast(x, dtype.itemsize) if _is_traced(x) else x.astype(dtype)
+    """A traced index stays a float, and so must be whole already."""
+    if not _is_traced(x):
+        return x.astype(dtype)
+    is_whole = all(v.operation == "floor" if symbols.stage_of(v) else v % 1 == 0 for v in x.flat)
+    if not (dtype in (np.float32, np.float64) or (dtype == np.int64 and is_whole)):
+        raise UnsupportedError(f"a cast to {dtype}")
+    return symbols.cast(x, dtype.itemsize)
 
 
 def _cast_like(x: Array, like: Array) -> Array:
@@ -52,7 +57,7 @@ def _pad(x: Array, pads: Array, value: Array = None, *, mode: bytes = b"constant
     return np.pad(x, pads.reshape(2, -1).T, mode.decode(), constant_values=filling)  # type: ignore[call-overload]
 
 
-_ELEMENTWISE = "Abs Cos Equal Exp Floor Log Round Sigmoid Sin Tanh"
+_ELEMENTWISE = "Abs Cos Equal Exp Floor Log Round Sigmoid Sin Sqrt Tanh"
 _OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: partial(each, name.lower()) for name in _ELEMENTWISE.split()},
     "Add": np.add,
@@ -140,10 +145,11 @@ class FusedGraph:
             else:
                 values[name] = array
         for node in graph.node:
-            if node.op_type not in _OPERATORS:
-                raise UnsupportedError(f"the operator {node.op_type}")
             options = {a.name: helper.get_attribute_value(a) for a in node.attribute}
-            found = _OPERATORS[node.op_type](*map(values.get, node.input), **options)
+            try:
+                found = _OPERATORS[node.op_type](*map(values.get, node.input), **options)
+            except (LookupError, TypeError, ValueError) as error:
+                raise UnsupportedError(f"{node.op_type} in this form") from error
             parts = found if isinstance(found, tuple) else (found,)
             values.update(zip(node.output, map(np.asarray, parts), strict=True))
         time_axis = 0 if self._is_step else 1 if is_scattered else 2
