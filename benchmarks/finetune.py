@@ -29,7 +29,7 @@ def main() -> None:
             client.solve("cdr", rng.uniform(0, 20, 3), x=cdr.X, t=cdr.IN_T)
             return time.perf_counter() - started
 
-        mu = rng.permutation(3 * cdr.draw_mixed(70, rng))
+        mu = rng.permutation(12 * cdr.draw_mixed(70, rng))
         exact = cdr.truth(mu, T)
         before = error("cdr", mu, exact)
         chosen = np.flatnonzero((before > 0.003) & (before < 0.06))[:TARGETS]

@@ -47,10 +47,10 @@ def test_a_job_makes_a_version_that_answers_where_its_parent_could_not(client, c
 
 @pytest.mark.slow
 def test_the_command_tunes_a_box_and_a_longer_horizon(server, client):
-    target = ("--mu", "beta=3,nu=1,rho=45:55", "--t-max", 20, "--method", "full")
+    target = ("--mu", "beta=3,nu=1,rho=190:210", "--t-max", 20, "--method", "full")
     result = json.loads(dldmf("finetune", "cdr", *target, "--url", server.url, "--json").stdout)
     assert result["error_after"] < result["error_before"] / 25
-    assert client.solve(result["model"], [3, 1, 47], x=[0], t=[0.1, 20]).source == ["surrogate"]
+    assert client.solve(result["model"], [3, 1, 197], x=[0], t=[0.1, 20]).source == ["surrogate"]
 
 
 def test_cancelling_stops_a_running_job(server):
