@@ -18,6 +18,8 @@ CASES = [
     ("1 μ, 100 × 256", 1, cdr.IN_T, slice(None), 200),
     ("1,024 μ, 100 × 256", 1024, cdr.IN_T, slice(None), 8),
     ("10,000 μ, 10 × 8", 10_000, np.linspace(0, 1, 10), slice(5, None, 32), 3),
+    ("1 μ, 100 × 255", 1, cdr.IN_T, slice(255), 200),
+    ("1,024 μ, 100 × 255", 1024, cdr.IN_T, slice(255), 8),
 ]
 PEERS = {"numpy Strang": peers.strang, "exponax": peers.exponax}
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,8 @@ def test_a_page_runs(page, tmp_path):
     environment = os.environ | {"PATH": path, "DLDMF_STORE": str(tmp_path / "store")}
     # These two are what is running this test.
     commands = re.sub(r"(?m)^scripts/(serve|test).*", "", "".join(blocks(page, "sh")))
+    if "curl " in commands and not shutil.which("curl"):
+        pytest.skip("needs curl")
     with Server(tmp_path / "store") as server:
         for program, text in (
             (sys.executable, "".join(blocks(page, "python"))),
