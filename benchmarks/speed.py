@@ -74,7 +74,8 @@ def interpolation(t: np.ndarray, x: np.ndarray) -> peers.Solve:
 
 def navier_stokes() -> list[str]:
     model, rng = dldmf_model.load("navier-stokes", device="cpu"), np.random.default_rng()
-    check = flow.draw(8, rng)
+    # The error climbs steeply with Re, so a small sample can flatter a coarse setting twofold.
+    check = np.sort(flow.draw(4800, rng))[50::100]
     exact = flow.truth(check)
 
     def error(solve: Callable[[float], np.ndarray]) -> float:
