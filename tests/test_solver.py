@@ -195,3 +195,13 @@ def test_an_infinite_robin_factor_fails_its_own_row_alone():
     solver = Solver(spec_of("u_xx", "1", x="[0, 1]", more=ends), [1.0])
     _, error = solver.solve(np.array([[1.0], [0.0]]), Blocks.grid(*np.ones((2, 1))), [0], 1e-3)
     assert (error[0].item() <= 1e-3, error[1].item()) == (True, np.inf)
+
+
+def test_a_short_pulse_is_not_left_to_characteristics():
+    spec = spec_of("1e4 * step(t - a) * step(a + 1e-4 - t)", "abs(x - pi)^0.5")
+    x = np.array([1.0, 5.0])
+    u, error = Solver(spec, [1.0], 256).solve(
+        np.array([[0.31234]]), Blocks.grid(x[:1], x), [0], 1e-4
+    )
+    assert error.item() > 1e-4  # Too sharp for these modes, and it says so.
+    np.testing.assert_allclose(u.ravel(), 1 + abs(x - np.pi) ** 0.5, atol=0.01)

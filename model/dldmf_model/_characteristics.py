@@ -10,13 +10,14 @@ from ._blocks import Blocks
 from ._expression import evaluate, is_local
 from ._spec import Spec
 from ._stepping import DRIVEN_STEPS, Budget
+from ._stops import stops
 
 _FIRST_STEPS = 8
 _SIDE_AT_ONCE = 1024
 _VALUES_AT_ONCE = 2**14
 
 
-def transport_speed(spec: Spec, mu: Doubles) -> float | None:
+def transport_speed(spec: Spec, mu: Doubles, end: float) -> float | None:
     """For one μ, the speed at which the field moves, if nothing else couples its points."""
     if spec.axes != ("x",) or not spec.is_periodic:
         return None
@@ -29,6 +30,8 @@ def transport_speed(spec: Spec, mu: Doubles) -> float | None:
     )
     if not is_pointwise or any(factor for order, factor in factors.items() if order > 1):
         return None
+    if spec.is_driven and stops(spec, mu[None], end).size > 1:
+        return None  # Even steps could pass over a pulse.
     return -float(factors.get(1, 0.0))
 
 

@@ -91,7 +91,8 @@ class Solver:
         error = np.full((len(mu), *where.t.shape), np.inf)
         budget = Budget(self._effort.work_for_a_call, check)
         with np.errstate(all="ignore"):
-            speeds = [transport_speed(self._spec, row) for row in mu]
+            end = float(where.t.max())
+            speeds = [transport_speed(self._spec, row, end) for row in mu]
             is_local = np.array([speed is not None for speed in speeds])
             hopeful, whole = np.arange(len(mu)), where.t.size * where.points
             for (block, time, *_), tile in where.tiles(self._effort.times_at_once, whole):
