@@ -45,6 +45,13 @@ class Backend(Protocol):
         """The `path` of stepped dynamics past every t, for several calls to share."""
 
 
+def _inputs(
+    mu: Doubles, t: Doubles, features: Sequence[Array], initial: Singles, field: int
+) -> list[Array]:
+    """In the exported graph's order."""
+    return [mu, t, *features, initial, np.array((field,), np.int64)]
+
+
 class OnnxBackend:
     """Runs the exported graphs, and finds derivatives by differentiating them."""
 
@@ -72,7 +79,7 @@ class OnnxBackend:
         out: Singles | None = None,
         path: Singles | None = None,
     ) -> Singles:
-        inputs = [mu, t, *features, initial, np.array((field,), np.int64)]
+        inputs = _inputs(mu, t, features, initial, field)
         if self.step_size is not None:
             inputs.append(self.march(mu, t) if path is None else path)
         return self._network.run(inputs, None if out is None else [out])[0]
@@ -91,7 +98,7 @@ class OnnxBackend:
         out: Sequence[Singles],
     ) -> None:
         """Fill `out` with u, and then with its change along each of the inputs' `tangents`."""
-        values = [mu, t, *features, initial, np.array((field,), np.int64)]
+        values = _inputs(mu, t, features, initial, field)
         if self.step_size is not None:
             steered = [tangent for tangent in tangents if "mu" in tangent]
             step = self._step.pushed((("mu", "offset"),) * len(steered))
