@@ -40,37 +40,56 @@ def draw_mixed(count: int, rng: np.random.Generator) -> np.ndarray:
     return rng.uniform(1, 20, (count, 3)) * np.resize(list(TYPES.values()), (count, 3))
 
 
-def truth(mu: np.ndarray, t: np.ndarray, initial: Initial = gaussian) -> np.ndarray:
-    """u [mu, t, x] on `X`, for increasing t.
+def truth(
+    mu: np.ndarray,
+    t: np.ndarray,
+    initial: Initial = gaussian,
+    *,
+    x: np.ndarray = X,
+    points: int = _FINE_POINTS,
+    first_step: float = 1e-4,
+) -> np.ndarray:
+    """u [mu, t, x] for increasing t, on an even grid `x` whose size divides `points`.
 
     With ν = 0 it is the logistic curve along characteristics. Otherwise it is float64 Strang
-    splitting on 1,024 points, in steps that start at 1e-4 and grow with t.
+    splitting on so many points, in steps that grow with t from `first_step`.
     """
     mu, t = np.asarray(mu, float), np.asarray(t, float)
     beta, nu, rho = mu.T[:, :, None, None]
-    u = _logistic(initial(X - beta * t[:, None]), rho * t[:, None])
+    u = _logistic(initial(x - beta * t[:, None]), rho * t[:, None])
     if (diffusing := nu.ravel() > 0).any():
-        u[diffusing] = _split(mu[diffusing], t, initial)
+        u[diffusing] = _split(mu[diffusing], t, initial, points, first_step)[
+            ..., :: points // len(x)
+        ]
     return u
+
+
+def jacobian(mu: np.ndarray, t: np.ndarray, initial: Initial = gaussian, **options) -> np.ndarray:
+    """∂u/∂μ [mu, t, x, parameter] for ν > 0, by central differences on the same steps."""
+    steps = np.c_[np.full(len(mu), 1e-6), 1e-4 * mu[:, 1], np.full(len(mu), 1e-5)]
+    moved = mu[:, None, None] + np.array([1, -1])[:, None, None] * steps[:, None, None] * np.eye(3)
+    u = truth(moved.reshape(-1, 3), t, initial, **options).reshape(len(mu), 2, 3, len(t), -1)
+    return np.moveaxis(u[:, 0] - u[:, 1], 1, -1) / (2 * steps[:, None, None])
 
 
 def _logistic(u: np.ndarray, growth: np.ndarray) -> np.ndarray:
     return u / (u + (1 - u) * np.exp(-np.minimum(growth, 700)))
 
 
-def _split(mu: np.ndarray, t: np.ndarray, initial: Initial) -> np.ndarray:
+def _split(
+    mu: np.ndarray, t: np.ndarray, initial: Initial, points: int, first_step: float
+) -> np.ndarray:
     beta, nu, rho = mu.T[:, :, None]
-    k = np.arange(_FINE_POINTS // 2 + 1)
-    u = np.tile(initial(np.linspace(0, 2 * np.pi, _FINE_POINTS, endpoint=False)), (len(mu), 1))
+    k = np.arange(points // 2 + 1)
+    u = np.tile(initial(np.linspace(0, 2 * np.pi, points, endpoint=False)), (len(mu), 1))
     frames, now = [], 0.0
     for stop in t:
         while now < stop:
-            step = min(1e-4 + now / 200, stop - now)
+            step = min(first_step + now / 200, stop - now)
             u = np.fft.irfft(np.fft.rfft(_logistic(u, rho * step / 2)) * np.exp(-nu * k**2 * step))
             u = _logistic(u, rho * step / 2)
             now += step
-        moved = np.fft.irfft(np.fft.rfft(u) * np.exp(-1j * k * beta * stop))
-        frames.append(moved[:, :: _FINE_POINTS // len(X)])
+        frames.append(np.fft.irfft(np.fft.rfft(u) * np.exp(-1j * k * beta * stop)))
     return np.stack(frames, axis=1)
 
 

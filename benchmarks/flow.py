@@ -27,15 +27,15 @@ def _waves(points: int, x: np.ndarray) -> np.ndarray:
 
 
 def exponax(
-    points: int, substeps: int, t: np.ndarray, order: int = 2
+    points: int, substeps: int, t: np.ndarray, order: int = 2, x: np.ndarray = X
 ) -> Callable[[float], np.ndarray]:
-    """A jitted function from Re to the vorticity [t, x, y] on X, for evenly spaced t from 0."""
+    """A jitted function from Re to the vorticity [t, x, y] on `x`, for evenly spaced t from 0."""
     import exponax
     import jax
     import jax.numpy as jnp
 
     grid, samples = np.arange(points) / points, np.load(_INITIAL)
-    to_grid, to_x = _waves(len(samples), grid), jnp.asarray(_waves(points, X))
+    to_grid, to_x = _waves(len(samples), grid), jnp.asarray(_waves(points, x))
     start = jnp.fft.rfft2(to_grid @ samples @ to_grid.T)[None]
     phase = 2 * np.pi * (grid[:, None] + grid)
     forcing = jnp.fft.rfft2(0.1 * (np.sin(phase) + np.cos(phase)))[None]
@@ -65,10 +65,12 @@ def exponax(
     return lambda reynolds: np.asarray(solve(reynolds))
 
 
-def truth(reynolds: np.ndarray, t: np.ndarray = T) -> np.ndarray:
-    """The vorticity [mu, t, x, y]: ETDRK4 in float64 on 64² points, in steps of 0.05."""
+def truth(
+    reynolds: np.ndarray, t: np.ndarray = T, points: int = 64, x: np.ndarray = X
+) -> np.ndarray:
+    """The vorticity [mu, t, x, y]: ETDRK4 in float64 on points² points, in steps of 0.05."""
     import jax
 
     with jax.enable_x64():
-        solve = exponax(64, round(t[1] / 0.05), t, order=4)
+        solve = exponax(points, round(t[1] / 0.05), t, order=4, x=x)
         return np.array([solve(value) for value in reynolds])

@@ -130,7 +130,7 @@ def guard_share() -> str:
     def unguarded(mu: np.ndarray) -> None:
         model.answer(Plan(model.check(mu, x=cdr.X, t=cdr.IN_T), *decided))
 
-    decided = (np.zeros(1), np.zeros(0, int))
+    decided = (np.zeros((2, 1)), np.zeros(0, int), True)
     seconds = race({"whole": whole, "unguarded": unguarded}, lambda: rng.uniform(0, 20, 3), 500)
     share = seconds["whole"] / seconds["unguarded"] - 1
     return f"The error estimate adds {share:.0%} to the first row's solve."

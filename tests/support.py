@@ -2,13 +2,19 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from benchmarks.servers import DLDMF, Process, Redis, Server, free_port, wait_until
 from dldmf_model import Checkpoint, Spec
+from dldmf_model.core import Blocks, Goal, Output, Solver, choose_device
 
 __all__ = ["DLDMF", "Process", "Redis", "Server", "free_port", "wait_until"]
 
 ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests/data"
+
+needs_gpu = pytest.mark.skipif(choose_device("auto") == "cpu", reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 HEAT = """
 name = "heat"
@@ -53,6 +59,19 @@ def spec_of(
     return Spec.parse("\n".join([*lines, more]))
 
 
+def by_solver(spec, mu, t, accuracy, x, y=None, field=0, along=None):
+    """An output [mu, t, x(, y)], and each μ's relative error: inf where it did not converge."""
+    where = Blocks.grid(*(np.array(axis, float) for axis in (t, x, y) if axis is not None))
+    solver = Solver(spec, [1.0] * len(spec.outputs))
+    solved = solver.solve(
+        np.array(mu, float), where, [Output(field, along)], [Goal(accuracy, accuracy)]
+    )
+    (result,) = solved.results
+    errors = result.relative_error.max(axis=(1, 2))
+    assert set(solved.failures) == set(np.flatnonzero(errors > accuracy))
+    return result.value[:, 0], errors
+
+
 def variant(checkpoint, **changes):
     """Another version with the same weights."""
     card = checkpoint.card
@@ -61,7 +80,7 @@ def variant(checkpoint, **changes):
 
 
 def error_by_time(u, exact):
-    """The largest error at any time, as `tolerance` defines it."""
+    """The largest relative RMS error at any time."""
     return np.sqrt(((u - exact) ** 2).mean(-1) / (exact**2).mean(-1)).max(-1)
 
 

@@ -11,9 +11,7 @@ from benchmarks import cdr as protocol
 from benchmarks.exact import PROBLEMS
 from dldmf_client import Client
 from dldmf_model import Model
-from dldmf_model._sensitivities import with_derivative
-from dldmf_model.core import Blocks, Solver
-from tests.support import heat_solution
+from tests.support import by_solver, heat_solution
 
 X, T = protocol.X, np.linspace(0, 1, 11)
 
@@ -56,13 +54,10 @@ def test_every_derivative_with_a_parameter_in_the_initial_condition(heat, fallba
 
 def test_the_solvers_derivative_through_a_robin_condition():
     problem = PROBLEMS["a Robin end with a parameter"]
-    spec = with_derivative(problem.spec, 0, "a")
-    solver = Solver(spec, [1.0] + [np.inf] * 3)
-    u, _ = solver.solve(np.array([[0.8]]), Blocks.grid(*problem.where().values()), [3], 1e-5)
-    assert (
-        distance(u[0, 0, 0], differences(lambda a: problem.exact(a[0]), np.array([0.8]))[..., 0])
-        <= 1e-3
-    )
+    t, x = problem.where().values()
+    found, _ = by_solver(problem.spec, [[0.8]], t, 1e-3, x, along="a")
+    exact = differences(lambda a: problem.exact(a[0]), np.array([0.8]))[..., 0]
+    assert distance(found[0], exact) <= 1e-3
 
 
 def test_a_derived_fields_derivatives_in_2d():

@@ -50,6 +50,7 @@ def test_every_format_carries_the_in_process_answer(server, cdr, changes):
             "shape": list(expected.shape),
             "source": expected.source,
             "error_estimate": pytest.approx(expected.error_estimate),
+            "error_absolute": pytest.approx(expected.error_absolute),
         }
     npy = post(server, "application/x-npy", **changes)
     np.testing.assert_allclose(np.load(io.BytesIO(npy.content)), expected.u, atol=1e-5)

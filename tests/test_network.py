@@ -16,10 +16,8 @@ from dldmf_model.network import Network, TorchBackend, export_graphs, load_netwo
 from dldmf_model.network._network import DYNAMICS
 from dldmf_model.network._parts import Dynamics
 from dldmf_training import finetune, survey, train
-from tests.support import error_by_time, spec_of, wait_until
+from tests.support import DEVICES, error_by_time, needs_gpu, spec_of, wait_until
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 PAIRS = list(product(("modal", "neural"), ("separable", "concat")))
 X = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 

@@ -13,9 +13,9 @@ from dldmf_client import InvalidRequestError
 from dldmf_model import InvalidRequestError as RefusedError
 from dldmf_model import Model, Spec, SpecError
 from dldmf_model._expression import Call, evaluate, parse, show
-from dldmf_model.core import Blocks, Region, Solver
+from dldmf_model.core import Blocks, Goal, Output, Region, Solver
 from dldmf_training import finetune, survey, train
-from tests.support import HEAT, ROOT, dldmf, error_by_time, heat_solution, spec_of
+from tests.support import HEAT, ROOT, by_solver, dldmf, error_by_time, heat_solution, spec_of
 
 ROD = (ROOT / "examples/cooling-rod.toml").read_text()
 COLD_ENDS = "[boundary.u]\nleft = { value = 0 }\nright = { value = 0 }"
@@ -27,25 +27,23 @@ def test_the_solver_matches_a_closed_form(name):
     spec, scales = problem.spec, survey(problem.spec).scales
     values = np.array(spec.parameters["a"].range)
     solver = Solver(spec.centred(scales.offset), scales.magnitude)
-    where = Blocks.grid(*problem.where().values())
-    u, error = solver.solve(values[:, None], where, [len(spec.fields) - 1], 1e-5)
+    where, last = Blocks.grid(*problem.where().values()), Output(len(spec.fields) - 1)
+    (found,) = solver.solve(values[:, None], where, [last], [Goal(1e-5, 1e-4)]).results
+    u, error = found.value[:, 0], found.rms_error
     exact = np.array([problem.exact(a) for a in values])
     assert error.max() <= 1e-5
     assert (
-        np.abs(u[0, :, 0] + sum(scales.offset) - exact).max()
-        <= 2e-5 * np.abs(exact - problem.offset).max()
+        np.abs(u + sum(scales.offset) - exact).max() <= 2e-5 * np.abs(exact - problem.offset).max()
     )
 
 
 def test_a_start_that_breaks_its_boundary_conditions():
     spec, x = spec_of("a * u_xx", "1", x="[0, 1]", more=COLD_ENDS), np.linspace(0, 1, 41)
-    u, error = Solver(spec, [1.0]).solve(
-        np.ones((1, 1)), Blocks.grid(np.array([0, 1e-3]), x), [0], 1e-6
-    )
+    u, error = by_solver(spec, [[1]], [0, 1e-3], 1e-6, x)
     assert error.max() <= 1e-6
     width = 2 * np.sqrt(1e-3)
     np.testing.assert_allclose(
-        u[0, 0, 0], [1 + 0 * x, erf(x / width) + erf((1 - x) / width) - 1], atol=1e-6
+        u[0], [1 + 0 * x, erf(x / width) + erf((1 - x) / width) - 1], atol=1e-6
     )
 
 
@@ -55,9 +53,8 @@ def test_initial_data_from_a_file(tmp_path, ends):
     np.save(tmp_path / "start.npy", np.sin(2 * x))
     text = spec_of("a * u_xx", "77", more=ends).text
     (tmp_path / "spec.toml").write_text(text.replace('"77"', '{ file = "start.npy" }'))
-    solver = Solver(Spec.read(tmp_path / "spec.toml"), [1.0])
-    u, _ = solver.solve(np.ones((1, 1)), Blocks.grid(np.array([0.1]), x), [0], 1e-5)
-    np.testing.assert_allclose(u[0, 0, 0, 0], np.exp(-0.4) * np.sin(2 * x), atol=1e-5)
+    u, _ = by_solver(Spec.read(tmp_path / "spec.toml"), [[1]], [0.1], 1e-5, x)
+    np.testing.assert_allclose(u[0, 0], np.exp(-0.4) * np.sin(2 * x), atol=1e-5)
 
 
 @pytest.mark.slow

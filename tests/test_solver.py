@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-import torch
 
 from benchmarks import cdr as protocol
 from benchmarks import flow
-from dldmf_model._stepping import Budget, step
-from dldmf_model.core import Blocks, Solver, System, initial_spectrum, make_basis
-from tests.support import error_by_time, spec_of
+from dldmf_model._stepping import step
+from dldmf_model.core import Blocks, Goal, Output, Solver, System, initial_spectrum, make_basis
+from tests.support import by_solver, error_by_time, spec_of
 
 X = protocol.X
 CDR_PARAMETERS = "\n".join(f"{name} = {{ range = [0, 20] }}" for name in ("beta", "nu", "rho"))
@@ -16,11 +15,7 @@ SMOOTH_CDR = spec_of(
 
 
 def solve(spec, mu, t, accuracy, x=X, y=None, field=0):
-    """u [mu, t, x(, y)] and each μ's error."""
-    where = Blocks.grid(np.array(t, float), *([x] if y is None else [x, y]))
-    solver = Solver(spec, [1.0] * len(spec.outputs))
-    u, error = solver.solve(np.array(mu, float), where, [field], accuracy)
-    return u[0, :, 0], error.max(axis=(1, 2))
+    return by_solver(spec, mu, t, accuracy, x, y, field)
 
 
 def burgers(x, t):
@@ -162,16 +157,16 @@ def test_what_cannot_be_resolved_does_not_converge(equation, initial):
 
 
 def test_a_reaction_at_rest_does_not_limit_the_step():
-    solver = Solver(SMOOTH_CDR, [1.0])
-    (found,) = solver.refine(np.array([[3, 1, 20.0]]), np.array([1e9]), 1e-4, Budget(2e5))
-    assert found.coefficients[0, 0, 0, 0] == pytest.approx(1)
-
-
-def test_torch_gives_what_numpy_gives():
-    solver, mu, t = Solver(SMOOTH_CDR, [1.0]), np.array([[3, 1, 2.0], [0, 0.1, 9]]), np.array([0.7])
-    (expected,) = solver.refine(mu, t, 1e-5, Budget(1e8))
-    (found,) = solver.refine(torch.asarray(mu), torch.asarray(t), 1e-5, Budget(1e8))
-    np.testing.assert_allclose(found.coefficients, expected.coefficients, atol=1e-8)
+    steps, where = [], Blocks.grid(np.array([1e9]), X)
+    solved = Solver(SMOOTH_CDR, [1.0]).solve(
+        np.array([[0, 1, 20.0]]),
+        where,
+        [Output(0)],
+        [Goal(1e-4, 1e-4)],
+        check=lambda: steps.append(1),
+    )
+    assert solved.results[0].value == pytest.approx(1)
+    assert len(steps) < 400
 
 
 @pytest.mark.parametrize(
@@ -184,24 +179,20 @@ def test_torch_gives_what_numpy_gives():
 )
 def test_a_short_pulse_is_not_stepped_over(pulse):
     mu, x = np.array([[0.31234], [0.70071]]), np.linspace(0, 6, 7)
-    solver = Solver(spec_of(f"u_xx + {pulse}", "0"), [1.0])
-    u, error = solver.solve(mu, Blocks.grid(np.array([1.0]), x), [0], 1e-3)
+    u, error = solve(spec_of(f"u_xx + {pulse}", "0"), mu, [1.0], 1e-3, x)
     assert error.max() <= 1e-3
-    np.testing.assert_allclose(u[0, :, 0, 0], np.exp(mu - 1) * np.sin(x), atol=2e-3)
+    np.testing.assert_allclose(u[:, 0], np.exp(mu - 1) * np.sin(x), atol=2e-3)
 
 
 def test_an_infinite_robin_factor_fails_its_own_row_alone():
     ends = '[boundary.u]\nleft = { slope = "0" }\nright = { slope = "-u / a" }'
-    solver = Solver(spec_of("u_xx", "1", x="[0, 1]", more=ends), [1.0])
-    _, error = solver.solve(np.array([[1.0], [0.0]]), Blocks.grid(*np.ones((2, 1))), [0], 1e-3)
+    _, error = solve(spec_of("u_xx", "1", x="[0, 1]", more=ends), [[1], [0]], [1], 1e-3, [1])
     assert (error[0].item() <= 1e-3, error[1].item()) == (True, np.inf)
 
 
-def test_a_short_pulse_is_not_left_to_characteristics():
+def test_characteristics_do_not_step_over_a_short_pulse():
     spec = spec_of("1e4 * step(t - a) * step(a + 1e-4 - t)", "abs(x - pi)^0.5")
-    x = np.array([1.0, 5.0])
-    u, error = Solver(spec, [1.0], 256).solve(
-        np.array([[0.31234]]), Blocks.grid(x[:1], x), [0], 1e-4
-    )
-    assert error.item() > 1e-4  # Too sharp for these modes, and it says so.
-    np.testing.assert_allclose(u.ravel(), 1 + abs(x - np.pi) ** 0.5, atol=0.01)
+    x = np.array([1.0, np.pi, 5.0])
+    u, error = solve(spec, [[0.31234]], [1], 1e-6, x)
+    assert error.item() <= 1e-6
+    np.testing.assert_allclose(u.ravel(), 1 + abs(x - np.pi) ** 0.5, atol=1e-6)

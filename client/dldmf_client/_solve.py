@@ -1,7 +1,7 @@
 """Solving, with a big batch cut into several requests."""
 
 from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -23,13 +23,20 @@ _ROWS_IN_A_CHUNK = 4096
 
 @dataclass(frozen=True)
 class Solution:
-    """`u` has the axes `dims`. `source` and `error_estimate` have one entry for each μ."""
+    """`u` has the axes `dims`. `source` and the errors have one entry for each μ.
+
+    `error_estimate` is the smallest `tolerance` that u is estimated to keep, and `error_absolute`
+    the largest error of any of its values, in its own units. `derivative_error` is the latter for
+    each derivative, by the name of its variable. An error is None where it is unknown.
+    """
 
     model: str
     dims: tuple[str, ...]
     u: _Values
     source: list[Literal["surrogate", "solver"]]
     error_estimate: list[float | None]
+    error_absolute: list[float | None]
+    derivative_error: dict[str, list[float | None]] | None = None
     jacobian: _Values | None = None
     du_dx: _Values | None = None
     du_dy: _Values | None = None
@@ -51,6 +58,7 @@ def solve(
     points: ArrayLike | None = None,
     field: str | None = None,
     tolerance: float | None = None,
+    atol: float | None = None,
     fallback: Literal["solver", "reject", "none", "always"] | None = None,
     reduce: Literal["mean", "integral", "min", "max"] | None = None,
 ) -> Operation[Solution]:
@@ -63,19 +71,24 @@ def solve(
         y: The same, for a model with two space dimensions.
         t: The same, for time.
         field: By default the model's first.
-        tolerance: The largest relative RMS error accepted at any time; 0.01 by default.
+        tolerance: The largest error accepted: of any value, as a share of the field's span, and of
+            the RMS at any requested time, as a share of the field's. 0.01 by default.
+        atol: The largest error accepted in any value, in its own units.
         fallback: For a μ that the surrogate cannot answer within tolerance: "solver" (the default)
             computes it numerically, "reject" raises, and "none" returns the surrogate's answer.
             "always" gives every μ to the solver.
         reduce: Over the grid's points in space, or over the whole domain if only t is given.
     """
     request = {"x": x, "y": y, "t": t, "points": points, "field": field, "reduce": reduce}
-    request |= {"model": model, "tolerance": tolerance, "fallback": fallback}
+    request |= {"model": model, "tolerance": tolerance, "atol": atol, "fallback": fallback}
     return _in_chunks(policy, "/v1/solve", mu, request)
 
 
 def jacobian(policy: Policy, /, model: str, mu: Mu, **request: Any) -> Operation[Solution]:
-    """As `solve`, with ∂u/∂μ in `jacobian`. `derivatives=["x", "t"]` adds `du_dx` and `du_dt`."""
+    """As `solve`, with ∂u/∂μ in `jacobian`. `derivatives=["x", "t"]` adds `du_dx` and `du_dt`.
+
+    `derivative_tolerance` is for each derivative what `tolerance` is for u: 0.05 by default.
+    """
     return _in_chunks(policy, "/v1/jacobian", mu, request | {"model": model})
 
 
@@ -109,22 +122,30 @@ def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Oper
             room: Any = {
                 n: np.empty((count, *a.shape[1:]), a.dtype) for n, a in wire.arrays_of(part).items()
             }
-            whole = replace(part, source=[], error_estimate=[], **room)
+            whole = replace(part, **room)
+        else:
+            for gathered, own in zip(_lists_of(whole), _lists_of(part), strict=True):
+                gathered.extend(own)
         for name, array in wire.arrays_of(part).items():
             room[name][start : start + size] = array
-        whole.source.extend(part.source)
-        whole.error_estimate.extend(part.error_estimate)
     return whole
+
+
+def _lists_of(solution: Solution) -> list[list[Any]]:
+    """Those with an entry for each μ."""
+    of_derivatives = (solution.derivative_error or {}).values()
+    return [solution.source, solution.error_estimate, solution.error_absolute, *of_derivatives]
 
 
 def _read(content: bytes) -> Solution:
     answer = wire.unpack(content)
-    entries = {
-        key: answer[key]
-        for key in ("model", "source", "error_estimate", *wire.ARRAYS)
-        if key in answer
+    # A service of release 0.1 sends no absolute errors.
+    entries: dict[str, Any] = {"error_absolute": [None] * len(answer["source"])}
+    entries |= {
+        field.name: answer[field.name] for field in fields(Solution) if field.name in answer
     }
-    return Solution(dims=tuple(answer["dims"]), **entries)
+    entries["dims"] = tuple(answer["dims"])
+    return Solution(**entries)
 
 
 def _with_labels(mu: Any) -> Any:

@@ -85,8 +85,14 @@ class SolveRequest(Request):
     field: str | None = Field(None, description="By default the model's first")
     tolerance: float = Field(
         0.01,
-        description="The largest error accepted at any requested time: the RMS error over the "
-        "domain, divided by the solution's RMS then (at least 1% of its typical magnitude)",
+        description="The largest error accepted: of any value, as a share of the field's span over "
+        "the domain and the horizon, and of the RMS at any requested time, as a share of the "
+        "field's RMS then. Both count as at least 1% of the field's typical size",
+        json_schema_extra={"exclusiveMinimum": 0},
+    )
+    atol: float | None = Field(
+        None,
+        description="The largest error accepted in any number returned, in its own units",
         json_schema_extra={"exclusiveMinimum": 0},
     )
     reduce: Literal["mean", "integral", "min", "max", "minimum", "maximum"] | None = Field(
@@ -102,6 +108,11 @@ class SolveRequest(Request):
 
 class JacobianRequest(SolveRequest):
     derivatives: list[Literal["x", "y", "t"]] = Field([], max_length=3, description="Beside ∂u/∂μ")
+    derivative_tolerance: float = Field(
+        0.05,
+        description="For each derivative, what `tolerance` is for u",
+        json_schema_extra={"exclusiveMinimum": 0},
+    )
 
 
 class SolveResponse(BaseModel):
@@ -109,12 +120,20 @@ class SolveResponse(BaseModel):
     dims: list[str] = Field(description="The axes of u: [mu,] t, x[, y] or [mu,] point")
     shape: list[int]
     source: list[Literal["surrogate", "solver"]] = Field(description="One for each μ")
-    error_estimate: list[float | None] = Field(description="One for each μ; null where unknown")
+    error_estimate: list[float | None] = Field(
+        description="For each μ, the smallest tolerance that it keeps; null where unknown"
+    )
+    error_absolute: list[float | None] = Field(
+        description="For each μ, the largest error of any value of u, in its own units"
+    )
     u: list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[float]]]]
 
 
 class JacobianResponse(SolveResponse):
     jacobian: list[Any] = Field(description="The axes of u, and then one for the parameters")
+    derivative_error: dict[str, list[float | None]] = Field(
+        description="As `error_absolute`, for the derivative along each variable"
+    )
     du_dx: list[Any] | None = None
     du_dy: list[Any] | None = None
     du_dt: list[Any] | None = None
@@ -131,6 +150,9 @@ class ModelVersion(BaseModel):
     parameters: dict[str, tuple[float, float]] | None = Field(None, description="As validated")
     t_max: float | None = None
     mean_error: float | None = Field(None, description="Relative L2, against the solver")
+    measured: bool | None = Field(
+        None, description="False for a format 1 version, until its errors are measured again"
+    )
     parent: str | None = Field(None, description="The version that it was fine-tuned from")
     error: str | None = None
 

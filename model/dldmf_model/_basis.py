@@ -8,7 +8,7 @@ are products of one *feature* of each coordinate. Methods take numpy arrays or t
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -64,6 +64,27 @@ class Basis(ABC):
     def even_axes(self, side: int) -> list[Doubles]:
         """Evenly spaced points, over which a mean stands for the domain's."""
         return self.axes(np.zeros(1), side)
+
+    def search_axes(self, oversampling: int) -> list[Doubles]:
+        """So many times the grid's points, evenly spaced in the basis's angle, ends included."""
+        return self.even_axes(oversampling * self.side)
+
+    def search_values(self, spectrum: Array, oversampling: int = 1) -> Array:
+        """A numpy spectrum's values on `search_axes`, flat on the last axis."""
+        finer = replace(self, modes=oversampling * self.modes)
+        return finer.to_grid(finer.resize(spectrum, (self.modes,) * len(self.intervals)))
+
+    def neighbours(self, index: Array, count: int) -> Array:
+        """Indices on a search axis of `count` points, for indices that may lie past its ends."""
+        return index % count
+
+    def panel_edges(self) -> list[Doubles]:
+        """Of panels on which 16 Gauss points integrate the product of two basis functions."""
+        return [np.linspace(*ends, self.modes // 2 + 2) for ends in self.intervals]
+
+    def spacing(self, axis: int, x: Array) -> Array:
+        """The width of the thinnest thing that the basis can hold at x: half its shortest wave."""
+        return self.lengths[axis] / (2 * self.modes) + 0 * x
 
     def quadrature(self) -> Doubles:
         """The weights along an axis of the grid, which sum to 1."""

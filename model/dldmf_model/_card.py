@@ -8,7 +8,7 @@ from ._settings import NetworkSettings, Scales, Table, TrainingSettings
 from ._spec import Spec
 from ._spec_file import Domain
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Region(Table):

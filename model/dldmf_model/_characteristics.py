@@ -3,87 +3,205 @@
 Without diffusion a reaction can sharpen a front past any basis. Such rows need none.
 """
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
 from ._arrays import Array, Doubles
 from ._blocks import Blocks
-from ._expression import evaluate, is_local
+from ._calculus import along_axis, by_name, differentiate
+from ._detail import ProblemDetail
+from ._expression import Expression, evaluate, is_local, names, plus, show, substitute, times
+from ._initial import InitialCondition
+from ._output import Floors, Goal, Output, Result
+from ._reduction import Reduction
 from ._spec import Spec
-from ._stepping import DRIVEN_STEPS, Budget
-from ._stops import stops
+from ._stepping import Budget
 
-_FIRST_STEPS = 8
+_FIRST_STEPS = 4
 _SIDE_AT_ONCE = 1024
 _VALUES_AT_ONCE = 2**14
+_MOST_PEAKS = 64
+_FIRST_PANELS = 32
+_SIMPSON, _FINER_SIMPSON = np.array([1, 0, 4, 0, 1]) / 6, np.array([1, 4, 2, 4, 1]) / 12
 
 
-def transport_speed(spec: Spec, mu: Doubles, end: float) -> float | None:
-    """For one μ, the speed at which the field moves, if nothing else couples its points."""
+def transport_speeds(spec: Spec, mu: Doubles) -> Doubles:
+    """For each μ, the speed at which the field moves; NaN if anything else couples its points."""
+    speeds = np.full(len(mu), np.nan)
     if spec.axes != ("x",) or not spec.is_periodic:
-        return None
+        return speeds
     if len(spec.outputs) > 1 or isinstance(spec.initial[0], np.ndarray):
-        return None
-    (equation,), parameters = spec.equations, dict(zip(spec.parameters, mu, strict=True))
-    factors = {order: evaluate(factor, parameters) for (order,), factor in equation.linear.items()}
-    is_pointwise = equation.rest_names <= {*spec.fields, *parameters, "t"} and is_local(
-        equation.rest
-    )
-    if not is_pointwise or any(factor for order, factor in factors.items() if order > 1):
-        return None
-    if spec.is_driven and stops(spec, mu[None], end).size > 1:
-        return None  # Even steps could pass over a pulse.
-    return -float(factors.get(1, 0.0))
+        return speeds
+    (equation,), values = spec.equations, dict(zip(spec.parameters, mu.T, strict=True))
+    if equation.rest_names <= {*spec.fields, *values, "t"} and is_local(equation.rest):
+        speeds[:] = -evaluate(equation.linear.get((1,), 0.0), values)
+        for (order,), factor in equation.linear.items():
+            speeds[(order > 1) & (evaluate(factor, values) + np.zeros(len(mu)) != 0)] = np.nan
+    return speeds
 
 
-def follow(
-    spec: Spec,
-    mu: Doubles,
-    speed: float,
-    where: Blocks,
-    accuracy: float,
-    floor: float,
-    budget: Budget,
-) -> tuple[Doubles, float]:
-    """u at `where` for one μ, and its largest relative error at any point.
+def can_follow(spec: Spec, outputs: Sequence[Output], reduction: Reduction | None) -> bool:
+    """Exact derivatives leave out the spike at a jump, which a reduction or a later time feels."""
+    if all(output.along is None for output in outputs):
+        return True
+    return reduction is None and "sign(" not in show(spec.rates[0])
 
-    Every point's ODE is stepped to its own time by the classical Runge–Kutta method, with twice
-    the steps until two results agree.
+
+class Characteristics:
+    """The ODEs along one μ's characteristics: for u, its slopes and its sensitivities.
+
+    Every point is stepped to its own time by the classical Runge–Kutta method, with twice the
+    steps until two results agree.
     """
-    (left, right), (field,) = spec.domain.x, spec.fields
-    parameters = dict(zip(spec.parameters, mu, strict=True))
-    still = parameters | dict.fromkeys(spec.derivatives, 0.0)
 
-    def march(u: Array, t: Array, steps: int) -> Array:
-        def rate(u: Array, now: Array) -> Array:
-            return evaluate(spec.rates[0], still | {field: u, "t": now})
+    def __init__(
+        self,
+        initial: InitialCondition,
+        floors: Floors,
+        mu: Doubles,
+        detail: ProblemDetail,
+        outputs: Sequence[Output],
+        goals: Sequence[Goal],
+        budget: Budget,
+    ) -> None:
+        self._spec = spec = floors.spec
+        self._initial, self._floors, self._mu, self._detail = initial, floors, mu[None], detail
+        self._outputs, self._goals, self._budget = outputs, goals, budget
+        self._speed = transport_speeds(spec, self._mu)[0]
+        self._parameters = dict(zip(spec.parameters, mu, strict=True))
 
-        h = t / steps
-        for index in range(steps):
-            budget.spend(u.size // 8)  # A step here takes no transforms.
-            first = rate(u, index * h)
-            second = rate(u + h / 2 * first, (index + 0.5) * h)
-            third = rate(u + h / 2 * second, (index + 0.5) * h)
-            fourth = rate(u + h * third, (index + 1) * h)
-            u = u + h / 6 * (first + 2 * (second + third) + fourth)
-        return u
+        (field,), (equation,), (rate,) = spec.fields, spec.equations, spec.rates
+        reaction = plus(equation.rest, times(equation.linear.get((0,), 0.0), field))
+        start = initial.formula(Output(0))
+        assert start is not None
+        self._odes: dict[str, tuple[Expression, Expression]] = {field: (start, reaction)}
+        self._asked: list[Expression] = []
+        for output in outputs:
+            if output.along and output.along in spec.parameters:
+                name, rule = output.name(spec), by_name(output.along)
+                growth = times(differentiate(reaction, by_name(field)), name)
+                self._odes[name] = (
+                    differentiate(start, rule),
+                    plus(growth, differentiate(rate, rule)),
+                )
+                self._asked.append(name)
+            else:
+                idle = {name: 0.0 for name, (_, (n,)) in spec.derivatives.items() if n > 1}
+                by_variable = {None: field, "x": f"{field}_x", "t": substitute(rate, idle)}
+                self._asked.append(by_variable[output.along])
+        used = set().union(*map(names, (*self._asked, *(ode for _, ode in self._odes.values()))))
+        highest = max(
+            order for name, (_, (order,)) in spec.derivatives.items() if name in used | {field}
+        )
+        for order in range(1, highest + 1):
+            start, reaction = (differentiate(f, along_axis(spec, "x")) for f in (start, reaction))
+            self._odes[f"{field}_{'x' * order}"] = (start, reaction)
 
-    def start(x: Array) -> Array:
-        wrapped = left + (x - left) % (right - left)
-        return evaluate(spec.initial[0], parameters | {"x": wrapped}) + 0 * x  # type: ignore[arg-type]
+    def solve(self, where: Blocks, reduction: Reduction | None) -> list[Result]:
+        """With a `reduction` over the domain, `where` gives only the times."""
+        shape = where.shape if reduction is None else where.t.shape
+        values = np.empty((len(self._outputs), *shape))
+        errors = np.zeros((2, len(self._outputs), *where.t.shape))
+        (left, right), precision = self._spec.domain.x, min(goal.rms for goal in self._goals)
+        if reduction is not None:
+            for time, t in enumerate(where.t[0]):
+                values[:, 0, time], errors[:, :, 0, time] = self._reduce(reduction, t)
+        elif abs(self._speed) * where.t.max() * np.finfo(float).eps > 1e-3 * precision * (
+            right - left
+        ):
+            errors[:] = np.inf  # float64 cannot say where the characteristics began.
+        else:
+            times_at_once = _VALUES_AT_ONCE // min(where.points, _SIDE_AT_ONCE)
+            for place, tile in where.tiles(times_at_once, _SIDE_AT_ONCE):
+                t = tile.t[..., None]
+                values[:, *place], found = self._follow(tile.space[0][:, None] - self._speed * t, t)
+                errors[:, :, *place[:2]] = np.maximum(errors[:, :, *place[:2]], found.max(axis=-1))
 
-    u, worst = np.empty(where.shape), 0.0
-    times = _VALUES_AT_ONCE // min(where.points, _SIDE_AT_ONCE)
-    for place, tile in where.tiles(times, _SIDE_AT_ONCE):
-        t = tile.t[..., None]
-        if not abs(speed) * t.max() * np.finfo(float).eps < 1e-3 * accuracy * (right - left):
-            return u, np.inf  # float64 cannot say where the characteristics began.
-        origin, steps = start(tile.space[0][:, None] - speed * t), _FIRST_STEPS
-        if spec.is_driven:
-            steps += int(min(DRIVEN_STEPS * t.max() / spec.horizon, 1e9))
-        fine, error = march(origin, t, steps), np.inf
-        while not error <= accuracy:
+        results = []
+        for output, value, error, relative in zip(self._outputs, values, *errors, strict=True):
+            span = np.maximum(np.ptp(value), self._floors.span(output, self._mu))
+            results.append(Result(value[None], span, error[None], relative[None]))
+        return results
+
+    def _follow(self, origin: Doubles, t: Doubles) -> tuple[Doubles, Doubles]:
+        """The outputs [output, ...] at t, and their errors [absolute or relative, output, ...]."""
+        origin, t = np.broadcast_arrays(origin, t)
+        at = [origin.reshape(1, -1)]
+        start = np.array(
+            [
+                self._initial.evaluate(f, self._parameters, at).ravel()
+                for f, _ in self._odes.values()
+            ]
+        )
+        floors = np.array([self._floors.span(output, self._mu) for output in self._outputs])
+        fine, steps = self._march(start, t.ravel(), _FIRST_STEPS), _FIRST_STEPS
+        relative_goal = np.array([[min(goal.rms, goal.pointwise)] for goal in self._goals])
+        absolute_goal = np.array([[goal.absolute] for goal in self._goals])
+        while True:
             steps *= 2
-            coarse, fine = fine, march(origin, t, steps)
-            error = np.max(abs(fine - coarse) / np.maximum(abs(fine), floor))
-        u[place], worst = fine, max(worst, error)
-    return u, worst
+            coarse, fine = fine, self._march(start, t.ravel(), steps)
+            error = abs(fine - coarse)
+            # Neither the RMS nor the span is known, but the values asked for are sure of this much.
+            sure = np.minimum(abs(fine), np.ptp(fine, axis=1, keepdims=True))
+            errors = np.array([error, error / np.fmax(sure, floors)])
+            is_met = (errors[0] <= absolute_goal) & (errors[1] <= relative_goal)
+            if is_met.all() or not np.isfinite(start).all():
+                return fine.reshape(-1, *t.shape), errors.reshape(2, -1, *t.shape)
+
+    def _march(self, state: Doubles, t: Doubles, steps: int) -> Doubles:
+        def named(state: Doubles, now: Doubles) -> dict[str, Array]:
+            return self._parameters | dict(zip(self._odes, state, strict=True)) | {"t": now}
+
+        def rate(state: Doubles, now: Doubles) -> Doubles:
+            values, found = named(state, now), np.empty_like(state)
+            for row, (_, ode) in zip(found, self._odes.values(), strict=True):
+                row[:] = evaluate(ode, values)
+            return found
+
+        stops = self._detail.in_time.breaks
+        for begin, end in pairwise([0.0, *stops[(stops > 0) & (stops < t.max())], t.max()]):
+            first = np.minimum(t, begin)
+            h = (np.minimum(t, end) - first) / steps
+            for index in range(steps):
+                self._budget.spend(state.size // 8)  # A step here takes no transforms.
+                k1 = rate(state, first + index * h)
+                k2 = rate(state + h / 2 * k1, first + (index + 0.5) * h)
+                k3 = rate(state + h / 2 * k2, first + (index + 0.5) * h)
+                k4 = rate(state + h * k3, first + (index + 1) * h)
+                state = state + h / 6 * (k1 + 2 * (k2 + k3) + k4)
+        return np.array([evaluate(asked, named(state, t)) + 0 * t for asked in self._asked])
+
+    def _reduce(self, reduction: Reduction, t: float) -> tuple[float, Doubles]:
+        """The value at one time, and its errors [absolute or relative, 1].
+
+        Characteristics keep their order. So u's extremes lie where the start's did, and between
+        those u is monotonic, where no peak can hide from Simpson's rule.
+        """
+        (lows, _), (highs, _) = (self._initial.peaks(0, self._mu, s, _MOST_PEAKS) for s in (-1, 1))
+        if reduction.sign:
+            (u,), errors = self._follow((highs if reduction.sign > 0 else lows)[0], np.array(t))
+            return reduction.sign * (reduction.sign * u).max(), errors.max(axis=-1)
+
+        left, right = self._spec.domain.x
+        ends = [*np.linspace(left, right, _FIRST_PANELS + 1), np.nextafter(right, left)]
+        edges = np.unique([*ends, *lows[0], *highs[0], *self._detail.start.scans["x"].breaks])
+        low, high, total, errors = edges[:-1], edges[1:], 0.0, np.zeros((2, 1))
+        (goal,), floor = self._goals, self._floors.span(Output(0), self._mu)[0]
+        allowed = min(min(goal.rms, goal.pointwise) * floor, goal.absolute) / 4
+        quadrature_error = 0.0
+        while len(low):
+            (u,), found = self._follow(np.linspace(low, high, 5, axis=1), np.array(t))
+            shares, errors = (
+                (high - low) / (right - left),
+                np.maximum(errors, found.max(axis=(2, 3))),
+            )
+            error = shares * abs(u @ (_FINER_SIMPSON - _SIMPSON))
+            is_done = ~(error > allowed * (shares + 1e-3))
+            total += shares[is_done] @ u[is_done] @ _FINER_SIMPSON
+            quadrature_error += error[is_done].sum() / 4
+            parts = np.linspace(low[~is_done], high[~is_done], 5)
+            low, high = parts[:-1].ravel(), parts[1:].ravel()
+        errors = np.maximum(errors, [[quadrature_error], [quadrature_error / floor]])
+        return total * reduction.gain, errors

@@ -4,12 +4,16 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import safetensors.numpy
 from pydantic import ValidationError
 
+from ._arrays import Array
 from ._card import FORMAT, Card, Description
 from ._errors import CheckpointError, SpecError, first_problem, quote
 from ._files import write_durably
@@ -20,6 +24,8 @@ WEIGHTS = "weights.safetensors"
 GRAPH = "network.onnx"
 STEP_GRAPH = "step.onnx"
 ERROR_MODEL = "error_model.safetensors"
+REMEASURED = "error_model_2.safetensors"
+"""Lies beside a format 1 checkpoint. It is no part of the card, so the version keeps its name."""
 VERSION_LENGTH = 12
 
 _FILE_NAME = re.compile(r"\w+\.\w+")
@@ -37,9 +43,30 @@ class Checkpoint:
     spec: Spec
     files: Mapping[str, bytes]
 
+    @property
+    def error_model(self) -> bytes | None:
+        """None for format 1 until it is measured again: its own covers only the RMS."""
+        return self.files.get(REMEASURED if self.card.format == 1 else ERROR_MODEL)
+
+    def remeasured(self, error_model: bytes) -> "Checkpoint":
+        """The same format 1 version, with an error model of today's kind."""
+        arrays = safetensors.numpy.load(error_model)
+        sealed = safetensors.numpy.save(arrays | {"seal": _seal(self.card, arrays)})
+        return replace(self, files={**self.files, REMEASURED: sealed})
+
+    def with_measurement_at(self, path: Path) -> "Checkpoint":
+        """With that `REMEASURED` file, if this version needs one, and it is its own and whole."""
+        if self.error_model is None:
+            with suppress(OSError, KeyError, safetensors.SafetensorError):
+                arrays = safetensors.numpy.load(content := path.read_bytes())
+                if np.array_equal(arrays.pop("seal"), _seal(self.card, arrays)):
+                    return replace(self, files={**self.files, REMEASURED: content})
+        return self
+
     @classmethod
     def create(cls, description: Description, files: Mapping[str, bytes]) -> "Checkpoint":
-        digests = {name: _digest(content) for name, content in files.items() if name != CARD}
+        files = {name: content for name, content in files.items() if name not in (CARD, REMEASURED)}
+        digests = {name: _digest(content) for name, content in files.items()}
         card = description.model_dump(mode="json", include=set(Description.model_fields))
         card |= {"format": FORMAT, "files": digests}
         text = json.dumps(card | {"version": _version(card)}, indent=2) + "\n"
@@ -49,7 +76,8 @@ class Checkpoint:
     def read(cls, folder: Path, label: str | None = None) -> "Checkpoint":
         """Read and verify a folder. Errors call it `label`, and by default by its path."""
         try:
-            return cls._verify(lambda name: (folder / name).read_bytes())
+            found = cls._verify(lambda name: (folder / name).read_bytes())
+            return found.with_measurement_at(folder / REMEASURED)
         except OSError as error:
             reason = f"{Path(error.filename or '').name} cannot be read: {error.strerror}"
         except ValidationError as error:
@@ -103,6 +131,14 @@ def _check_format(card: object) -> None:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _seal(card: Card, arrays: Mapping[str, Array]) -> Array:
+    """A checksum of the arrays that also ties them to their version."""
+    digest = hashlib.sha256(card.reference.encode())
+    for name, values in sorted(arrays.items()):
+        digest.update(f"{name}{values.dtype}{values.shape}".encode() + values.tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)
 
 
 def _version(card: dict[str, Any]) -> str:

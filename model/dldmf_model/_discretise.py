@@ -4,6 +4,7 @@ from ._arrays import Array
 from ._basis import Basis, Line, Plane
 from ._bounded_system import BoundedSystem
 from ._interval import Interval
+from ._quadrature import PanelGrid
 from ._spec import Spec
 from ._system import System
 
@@ -13,5 +14,5 @@ def make_basis(spec: Spec, modes: int) -> Basis:
     return kind(spec.domain.intervals, modes)
 
 
-def make_system(spec: Spec, basis: Basis, mu: Array) -> System:
-    return (System if spec.is_periodic else BoundedSystem)(spec, basis, mu)
+def make_system(spec: Spec, basis: Basis, mu: Array, panels: PanelGrid | None = None) -> System:
+    return (System if spec.is_periodic else BoundedSystem)(spec, basis, mu, panels)

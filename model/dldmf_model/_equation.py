@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import product
 
 from ._basis import Order
-from ._expression import Call, Expression, call, names
+from ._expression import Call, Expression, call, names, plus
 
 MAX_ORDER = 4
 
@@ -68,17 +68,11 @@ class Equation:
 
     def _plus(self, other: "Equation") -> "Equation":
         linear = {
-            order: _sum(self.linear.get(order, 0.0), other.linear.get(order, 0.0))
+            order: plus(self.linear.get(order, 0.0), other.linear.get(order, 0.0))
             for order in sorted({*self.linear, *other.linear})
         }
-        return Equation(linear, _sum(self.rest, other.rest))
+        return Equation(linear, plus(self.rest, other.rest))
 
     def _times(self, factor: Expression) -> "Equation":
         linear = {order: call("*", factor, value) for order, value in self.linear.items()}
         return Equation(linear, 0.0 if self.rest == 0.0 else call("*", factor, self.rest))
-
-
-def _sum(left: Expression, right: Expression) -> Expression:
-    if left == 0.0:
-        return right
-    return left if right == 0.0 else call("+", left, right)

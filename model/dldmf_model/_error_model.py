@@ -1,16 +1,17 @@
-"""The error model: how far the surrogate is from the truth, for a μ and a span of time."""
+"""The error model: how far each of the surrogate's outputs is from the truth, by μ and time."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
+import safetensors
 import safetensors.numpy
 
 from ._arrays import Array, Doubles, Singles
-from ._card import Card
-from ._query import Query
+from ._errors import CheckpointError
+from ._output import Output
+from ._spec import Spec
 from .fused import Program, Stage, symbols
 
 LARGEST_ESTIMATE = 0.1
@@ -18,52 +19,119 @@ LARGEST_ESTIMATE = 0.1
 
 # Lets float32(0.1) and 0.1 * 3 count as on a face that is at 0.1 or 0.3.
 _ROUNDING = 1e-6
+_MOST_CACHED_TIMES = 4096
+
+
+def modelled_outputs(spec: Spec) -> dict[str, list[Output]]:
+    """The outputs of each of the error model's two networks, in the order of its last layer."""
+    fields, variables = range(len(spec.outputs)), (*spec.parameters, *spec.axes, "t")
+    return {
+        "values": [Output(field) for field in fields],
+        "derivatives": [Output(field, along) for field in fields for along in variables],
+    }
 
 
 def log_error(xp: Array, weights: Mapping[str, Array], mu: Array) -> Array:
-    """The log of the largest error in each bin of time, as [mu, bin], by a small MLP.
+    """The log of the largest errors, by a small MLP: [mu, output × relative or absolute × bin].
 
     Errors change fastest where a parameter nears zero, which its asinh spreads out.
     """
     inputs = xp.concat([mu, xp.asinh(mu * weights["magnifier"]), mu[:, :1] * 0 + 1], axis=1)
-    first = xp.concat([weights[name] for name in ("from_mu", "from_spread", "bias")], axis=0)
-    hidden = xp.tanh(inputs @ first)
+    hidden = xp.tanh(inputs @ weights["first"])
     hidden = xp.tanh(hidden @ weights["inner"] + weights["inner_bias"])
     return hidden @ weights["output"] + weights["output_bias"]
 
 
 class ErrorModel:
-    """Inside the measured region an MLP estimates the error. Outside it nothing is known."""
+    """Inside the measured box of μ, MLPs estimate the errors. Outside it nothing is known.
 
-    def __init__(self, card: Card, content: bytes) -> None:
-        weights, measured = safetensors.numpy.load(content), card.validation.measured
-        self._bin_ends = (weights.pop("bin_ends") * (1 + _ROUNDING)).tolist()
-        low, high = np.array([measured.mu[name] for name in card.parameters]).T
-        count = len(self._bin_ends)
+    With no `content`, as for a version that has yet to be measured, nothing is known anywhere.
+    """
 
+    def __init__(self, spec: Spec, content: bytes | None) -> None:
+        self._outputs, self._bin_ends = modelled_outputs(spec), np.zeros(0)
+        self._networks: dict[str, dict[str, Doubles]] = {}
+        self.latest = -math.inf
+        """The latest time that was measured."""
+        if content is not None:
+            self._box, self._bin_ends, self._networks = _read(spec, content)
+            self._bin_ends = self._bin_ends * (1 + _ROUNDING)
+            self.latest = float(self._bin_ends[-1])
+        self._program = cache(self._trace)
+        self._bins_of_bytes = lru_cache(8)(lambda t, exact: self._bins(np.frombuffer(t), exact))
+        self._program((Output(0),))  # Now, and not during the first request.
+
+    def estimate(
+        self, mu: Doubles, t: Doubles, latest: float, outputs: tuple[Output, ...], exact_start: bool
+    ) -> Doubles:
+        """[output × relative or absolute, mu]: the largest errors at the times t, or inf.
+
+        The relative error is the larger of the RMS's and that of any value over the span. With
+        `exact_start`, the surrogate is not asked at t = 0.
+        """
+        program = self._program(outputs)
+        if program is None or latest > self.latest:
+            return np.full((2 * len(outputs), len(mu)), math.inf)
+        if t.size <= _MOST_CACHED_TIMES:
+            bins = self._bins_of_bytes(t.tobytes(), exact_start)
+        else:
+            bins = self._bins(t, exact_start)
+        errors = np.empty((2 * len(outputs), len(mu)))
+        program((mu, bins, *errors), len(mu))
+        return errors
+
+    def _bins(self, t: Doubles, exact_start: bool) -> Singles:
+        """[1, bin]: what is added to the logs, which leaves out the bins with no time in them."""
+        bins = np.full((1, len(self._bin_ends)), -math.inf, np.float32)
+        bins[0, self._bin_ends.searchsorted(t[t > 0] if exact_start else t.ravel())] = 0
+        return bins
+
+    def _trace(self, outputs: tuple[Output, ...]) -> Program | None:
+        low, high = self._box if self._networks else np.zeros((2, 1))
+        count, results = len(self._bin_ends), []
         mu = symbols.argument(0, 8, Stage.ROW, 0, (1, len(low)))
+        bins = symbols.argument(1, 4, Stage.ROW, 0, (1, count))
         is_outside = symbols.less(mu, low - _ROUNDING * abs(low))
-        is_outside += symbols.less(high + _ROUNDING * abs(high), mu)
-        first, last = symbols.argument(1, 4, Stage.ROW, 0, (1, 2))[0]
-        logs = log_error(symbols, weights, mu)
-        bins = np.arange(count)
-        is_skipped = symbols.less(bins, first) + symbols.less(last, bins)
-        estimate = symbols.exp(symbols.largest(symbols.where(is_skipped, -math.inf, logs)))
-        known = symbols.where(symbols.less(estimate, LARGEST_ESTIMATE), estimate, math.inf)
-        result = symbols.where(symbols.largest(is_outside), math.inf, symbols.cast(known, 8))
-        self._program = Program(2, [result])
-
-    def estimate(self, query: Query) -> Doubles:
-        """Each μ's largest error from the first requested time to the last; inf where unknown."""
-        rows, ends = len(query.mu), self._bin_ends
-        if query.latest > ends[-1]:
-            return np.full(rows, math.inf)
-        bins = _span(bisect_left(ends, query.earliest), bisect_left(ends, query.latest))
-        estimate = np.empty(rows)
-        self._program((query.mu, bins, estimate), rows)
-        return estimate
+        is_outside = symbols.largest(is_outside + symbols.less(high + _ROUNDING * abs(high), mu))
+        for name, modelled in self._outputs.items():
+            if not (asked := [modelled.index(output) for output in outputs if output in modelled]):
+                continue
+            if (weights := self._networks.get(name)) is None:
+                return None
+            columns = np.arange(len(modelled) * 2 * count).reshape(len(modelled), -1)[asked].ravel()
+            last = {key: weights[key][:, columns] for key in ("output", "output_bias")}
+            logs = log_error(symbols, weights | last, mu).reshape(len(asked), 2, count)
+            for relative, absolute in symbols.exp(symbols.largest(logs + bins)):
+                is_known = symbols.less(relative, LARGEST_ESTIMATE)
+                for error in (relative, absolute):
+                    known = symbols.cast(symbols.where(is_known, error, math.inf), 8)
+                    results.append(symbols.where(is_outside, math.inf, known))
+        return Program(2, results)
 
 
-@cache
-def _span(first: int, last: int) -> Singles:
-    return np.array([[first, last]], np.float32)
+def _read(spec: Spec, content: bytes) -> tuple[Doubles, Doubles, dict[str, dict[str, Doubles]]]:
+    """The box [low or high, parameter], the bins' ends and the networks, all of checked shapes."""
+    try:
+        arrays = safetensors.numpy.load(content)
+        count, bins = len(spec.parameters), arrays["bin_ends"].size
+        expected, networks = {"box": (2, count), "bin_ends": (max(bins, 1),)}, {}
+        for name, outputs in modelled_outputs(spec).items():
+            if name == "derivatives" and f"{name}.inner" not in arrays:
+                continue
+            width, size = len(arrays[f"{name}.inner"]), 2 * bins * len(outputs)
+            shapes = {
+                "magnifier": (1, count),
+                "first": (2 * count + 1, width),
+                "inner": (width, width),
+                "inner_bias": (1, width),
+                "output": (width, size),
+                "output_bias": (1, size),
+            }
+            expected |= {f"{name}.{key}": shape for key, shape in shapes.items()}
+            networks[name] = {key: arrays[f"{name}.{key}"] for key in shapes}
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise CheckpointError(f"the error model is corrupt: {error!r}") from None
+    for key, shape in expected.items():
+        if key not in arrays or arrays[key].shape != shape or not np.isfinite(arrays[key]).all():
+            raise CheckpointError(f"the error model is corrupt: {key} must be finite and {shape}")
+    return arrays["box"], arrays["bin_ends"], networks

@@ -119,6 +119,20 @@ def call(function: str, *arguments: Expression) -> Expression:
         return _finite(float(_apply(function, [np.asarray(value) for value in arguments])))
 
 
+def plus(left: Expression, right: Expression) -> Expression:
+    if left == 0.0:
+        return right
+    return left if right == 0.0 else call("+", left, right)
+
+
+def times(left: Expression, right: Expression) -> Expression:
+    if left == 0.0 or right == 0.0:
+        return 0.0
+    if left == 1.0:
+        return right
+    return left if right == 1.0 else call("*", left, right)
+
+
 def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
     if isinstance(expression, Call):
         return call(

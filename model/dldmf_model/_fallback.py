@@ -1,45 +1,71 @@
 """The solver, as the one who answers what the surrogate cannot."""
 
-import math
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ._arrays import Doubles, Singles
+from ._arrays import Array, Doubles
+from ._blocks import Blocks
+from ._output import Goal
 from ._query import Query
-from ._sensitivities import with_derivative
 from ._solver import Solver
-from ._spec import Spec
 from ._surrogate import Check
 
-# The solver's own error is estimated, not bounded, so it aims well inside the tolerance.
-_SHARE_OF_TOLERANCE = 0.25
-_ROUNDING = float(np.finfo(np.float32).eps) / 2
-_FOR_DERIVATIVES = 1e-4  # They are rougher than u, by which convergence is judged.
+ROUNDING = float(np.finfo(np.float32).eps) / 2
+FINER_THAN_FLOAT32 = "the tolerance is finer than float32 can hold"
+
+# The solver's own errors are estimated, not bounded, so it aims well inside the tolerances. Its
+# pointwise errors come with a margin of their own.
+_SHARE_FOR_THE_RMS, _SHARE_FOR_A_VALUE = 0.25, 0.5
+
+
+@dataclass(frozen=True)
+class NumericalAnswer:
+    values: Array
+    """[output, mu, *where.shape], or [output, mu, 1, time] for a reduction over the domain."""
+    errors: Doubles
+    """As `ErrorModel.estimate` gives them."""
+    failures: dict[int, str]
 
 
 def solve_numerically(
-    spec: Spec, magnitude: Sequence[float], query: Query, mu: Doubles, check: Check
-) -> tuple[Singles, Doubles]:
-    """u and its derivatives [1 + along, mu, ...], and each μ's error: inf if it failed."""
-    accuracy = _SHARE_OF_TOLERANCE * query.tolerance
-    sizes, name = dict(zip(spec.outputs, magnitude, strict=True)), spec.outputs[query.field]
+    solver: Solver, query: Query, mu: Doubles, exact_start: bool, check: Check
+) -> NumericalAnswer:
+    """With `exact_start`, the values at t = 0 are left for the caller to fill in."""
+    where, reduction = query.where, query.reduction
+    reduction = reduction if reduction is not None and reduction.basis is not None else None
+    if exact_start and not query.latest:
+        shape = where.shape if reduction is None else where.t.shape
+        values = np.empty((len(query.outputs), len(mu), *shape), np.float32)
+        return NumericalAnswer(values, np.zeros((2 * len(values), len(mu))), {})
+    if exact_start:
+        where = Blocks(np.where(where.t > 0, where.t, query.latest), where.space)
 
-    def solve(problem: Spec, output: str, accuracy: float) -> tuple[Singles, Doubles]:
-        # What was added to the problem has no size, and so no say in when it has converged.
-        solver = Solver(problem, [sizes.get(name, math.inf) for name in problem.outputs])
-        outputs = [problem.outputs.index(output)]
-        u, error = solver.solve(mu, query.where, outputs, accuracy, dtype=np.float32, check=check)
-        return u, error.max(axis=(1, 2))
-
-    u, error = solve(spec, name, accuracy)
-    converged = (error <= accuracy) & (query.tolerance >= 2 * _ROUNDING)
-    parts = [u]
-    for along in query.along if converged.all() else ():
-        problem = with_derivative(spec, query.field, along)
-        derivative, doubt = solve(problem, problem.outputs[-1], min(accuracy, _FOR_DERIVATIVES))
-        parts.append(derivative)
-        converged &= doubt <= accuracy
-    return np.concatenate(parts) if query.along else u, np.where(
-        converged, error + _ROUNDING, math.inf
+    goals = [
+        Goal(
+            _SHARE_FOR_THE_RMS * relative,
+            _SHARE_FOR_A_VALUE * relative,
+            _SHARE_FOR_A_VALUE * absolute,
+        )
+        for relative, absolute in query.limits().reshape(-1, 2)
+    ]
+    if min(goal.pointwise for goal in goals) < ROUNDING:
+        failures = dict.fromkeys(range(len(mu)), FINER_THAN_FLOAT32)
+        return NumericalAnswer(None, np.zeros(0), failures)
+    solved = solver.solve(
+        mu, where, query.outputs, goals, reduction=reduction, dtype=np.float32, check=check
     )
+    found, errors = [result.value for result in solved.results], []
+    values = found[0][None] if len(found) == 1 else np.stack(found)
+    gain = 1.0 if reduction is None else reduction.gain
+    for result, rounding in zip(solved.results, rounding_error(values) / gain, strict=True):
+        result.error += rounding[:, None, None]
+        result.rms_error += ROUNDING
+        errors += [result.relative_error.max(axis=(1, 2)), result.error.max(axis=(1, 2))]
+    return NumericalAnswer(values, np.array(errors), solved.failures)
+
+
+def rounding_error(values: Array) -> Doubles:
+    """[output, mu]: what float32 may cost any of the values [output, mu, ...]."""
+    flat = values.reshape(*values.shape[:2], -1)
+    return ROUNDING * np.maximum(flat.max(axis=-1), -flat.min(axis=-1), dtype=float)

@@ -29,6 +29,15 @@ def _on_nodes(modes: int, count: int) -> Doubles:
     return np.ascontiguousarray((legendre.legvander(_nodes(count)[0], modes - 1) * _norms(modes)).T)
 
 
+def _chebyshev_points(count: int) -> Doubles:
+    return -np.cos(np.linspace(0, np.pi, count))
+
+
+@lru_cache(maxsize=16)
+def _on_search_axis(modes: int, count: int) -> Doubles:
+    return (legendre.legvander(_chebyshev_points(count), modes - 1) * _norms(modes)).T
+
+
 @lru_cache(maxsize=16)
 def _derivative(modes: int, order: int) -> Doubles:
     """On [−1, 1], as the matrix that a spectrum is multiplied by from the right."""
@@ -76,6 +85,25 @@ class Interval(Basis):
 
     def even_axes(self, side: int) -> list[Doubles]:
         return [np.linspace(*self.intervals[0], side)]
+
+    def search_axes(self, oversampling: int) -> list[Doubles]:
+        return [self._by_angle(oversampling * self.side)]
+
+    def search_values(self, spectrum: Array, oversampling: int = 1) -> Array:
+        return product(spectrum, _on_search_axis(self.modes, oversampling * self.side))
+
+    def neighbours(self, index: Array, count: int) -> Array:
+        return count - 1 - abs(count - 1 - abs(index))
+
+    def panel_edges(self) -> list[Doubles]:
+        return [self._by_angle(self.modes // 4 + 3)]
+
+    def spacing(self, axis: int, x: Array) -> Array:
+        (left, right), angle = self.intervals[0], np.pi / self.modes
+        return angle * np.sqrt(abs((x - left) * (right - x))) + angle**2 * (right - left) / 4
+
+    def _by_angle(self, count: int) -> Doubles:
+        return np.interp(_chebyshev_points(count), (-1, 1), self.intervals[0])
 
     def derivative(self, order: Order, like: Array) -> Array:
         return like_array(

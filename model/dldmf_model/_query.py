@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -14,11 +15,13 @@ from ._blocks import Blocks
 from ._discretise import make_basis
 from ._errors import InvalidRequestError, TooLargeError, quote, unknown
 from ._numbers import as_rows, is_number, is_sequence
+from ._output import Output
 from ._reduction import Reduce, Reduction
 from ._spec import Spec
 
 MAX_BATCH = 1_000_000
 DEFAULT_TOLERANCE = 0.01
+DEFAULT_DERIVATIVE_TOLERANCE = 0.05
 
 Mu: TypeAlias = Mapping[str, float] | Sequence[Mapping[str, float] | ArrayLike] | ArrayLike
 Axis: TypeAlias = Mapping[str, float] | ArrayLike
@@ -40,13 +43,30 @@ class Query:
     where: Blocks
     earliest: float
     latest: float
-    field: int
+    outputs: tuple[Output, ...]
+    """u, and then its derivatives."""
     tolerance: float
+    derivative_tolerance: float
+    atol: float
     fallback: Fallback
     reduction: Reduction | None
     along: tuple[str, ...]
+    error_gains: tuple[float, float]
+    """What the reduction makes of a relative error, and of an absolute one."""
     dims: tuple[str, ...]
     shape: tuple[int, ...]
+
+    @property
+    def field(self) -> int:
+        return self.outputs[0].field
+
+    def limits(self) -> Doubles:
+        """The largest errors allowed before any reduction, as [output × relative or absolute]."""
+        relative = [self.tolerance, *[self.derivative_tolerance] * len(self.along)]
+        of_relative, of_absolute = self.error_gains
+        return np.ravel(
+            [(tolerance / of_relative, self.atol / of_absolute) for tolerance in relative]
+        )
 
     @property
     def size(self) -> int:
@@ -77,9 +97,11 @@ class QueryChecker:
         points: ArrayLike | None = None,
         field: str | None = None,
         tolerance: float = DEFAULT_TOLERANCE,
+        atol: float | None = None,
         fallback: Fallback = "solver",
         reduce: Reduce | None = None,
         derivatives: Sequence[str] | None = None,
+        derivative_tolerance: float = DEFAULT_DERIVATIVE_TOLERANCE,
     ) -> Query:
         """With `derivatives`, even none, the query is for the Jacobian."""
         rows, is_batch = self._rows(mu)
@@ -111,26 +133,33 @@ class QueryChecker:
         fields = spec.outputs
         if field is not None and field not in fields:
             raise InvalidRequestError(unknown("field", field, fields))
-        if not (is_number(tolerance) and 0 < tolerance <= _LARGEST_DOUBLE):
-            raise InvalidRequestError(
-                f"tolerance is {quote(tolerance)}; it must be finite and positive, such as 0.01"
-            )
+        if tolerance is not DEFAULT_TOLERANCE:
+            tolerance = _positive("tolerance", tolerance)
+        if derivative_tolerance is not DEFAULT_DERIVATIVE_TOLERANCE:
+            derivative_tolerance = _positive("derivative_tolerance", derivative_tolerance)
         if fallback not in _FALLBACKS:
             raise InvalidRequestError(unknown("fallback", fallback, _FALLBACKS))
         if reduce is not None and reduction is None:
             reduction = Reduction.over_points(reduce, [axis[0] for axis in where.space])
         if is_batch:
             axes = {"mu": len(rows)} | axes
-        index = 0 if field is None else fields.index(field)
+        gains = (1.0, 1.0)
+        if reduction is not None and reduce == "integral":
+            # Points may cover a periodic domain several times.
+            gain = max(reduction.gain, 1e-100)
+            gains = (max(1.0, gain / math.prod(self._basis.lengths)), gain)
         return Query(
             rows,
             where,
             *times,
-            index,
-            float(tolerance),
+            _outputs(0 if field is None else fields.index(field), along),
+            tolerance,
+            derivative_tolerance,
+            math.inf if atol is None else _positive("atol", atol),
             fallback,
             reduction,
             along,
+            gains,
             tuple(axes),
             (*axes.values(),),
         )
@@ -177,6 +206,19 @@ class QueryChecker:
             name = f"mu[{row}].{self._names[column]}" if is_batch else f"mu.{self._names[column]}"
             raise outside(name, rows[row, column], self._low[0, column], self._high[0, column])
         return rows, is_batch
+
+
+def _positive(name: str, value: Any) -> float:
+    if not (is_number(value) and 0 < value <= _LARGEST_DOUBLE):
+        raise InvalidRequestError(
+            f"{name} is {quote(value)}; it must be finite and positive, such as 0.01"
+        )
+    return float(value)
+
+
+@lru_cache(256)
+def _outputs(field: int, along: tuple[str, ...]) -> tuple[Output, ...]:
+    return tuple(Output(field, name) for name in (None, *along))
 
 
 def in_order(names: tuple[str, ...], row: Any, label: str) -> Any:

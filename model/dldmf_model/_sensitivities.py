@@ -1,58 +1,98 @@
-"""The solver's derivatives, as differences between copies of a problem that are solved as one.
+"""The solver's derivatives, as differences between copies of a problem that take the same steps.
 
-Separate solves would choose their own steps and modes, and a difference would magnify that.
+Separate solves would choose their own steps and modes, and a difference would magnify that. Each
+variable has two copies, one and two difference steps away. They give a second-order difference,
+and its distance from the first-order one counts as error.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from ._boundary import Condition
-from ._equation import derivative_names
-from ._expression import Expression, call, substitute
+import numpy as np
+
+from ._arrays import Array, Doubles
 from ._spec import Spec
 
-_SECOND_ORDER = (-1.5, 2.0, -0.5)  # One-sided, so that a parameter on a face stays valid.
-_LONGER = 100  # Than a first-order nudge.
+_FIRST_STEP = 1e-5  # Of the variable's own size.
+_LARGEST_STEP = 1e-2
+_LEAST_SIZE = 1e-7  # Of a linear range, for a value so near 0 that it gives no scale.
+_WANTED_BEND = 1e-4  # The second difference over the first.
+_NOISE = 1e-9  # A difference below this share of the solution may be mostly rounding.
 
 
-def with_derivative(spec: Spec, output: int, along: str) -> Spec:
-    """A spec whose last output is the derivative of `output` along a parameter, t or an axis.
+@dataclass(frozen=True)
+class Stencil:
+    """For each μ, the difference step [mu, variable] along each parameter, or along t.
 
-    The fields that have equations keep their places; everything that is added follows them.
+    A step along t is a share of t itself, and goes back, so that it never crosses a later jump.
     """
-    field, nudge = spec.outputs[output], spec.nudge(along) * _LONGER
-    if along in spec.axes:
-        return replace(spec, derived={**spec.derived, "derivative'": f"{field}_{along}"})
-    extended, total = spec, call("*", _SECOND_ORDER[0] / nudge, field)
-    for copy, weight in enumerate(_SECOND_ORDER[1:], 1):
-        names: dict[str, Expression] = {along: call("+", along, copy * nudge)}
-        for name in spec.outputs:
-            twins = derivative_names(f"{name}'{copy}", spec.axes)
-            names |= dict(zip(derivative_names(name, spec.axes), twins, strict=True))
-        derived = {
-            str(names[name]): substitute(value, names) for name, value in spec.derived.items()
-        }
-        if along == "t":  # The fields a moment later need no solving.
-            pairs = zip(spec.fields, spec.rates, strict=True)
-            derived |= {
-                str(names[f]): call("+", f, call("*", copy * nudge, rate)) for f, rate in pairs
-            }
-        else:
-            extended = _with_copy(extended, spec, names)
-        extended = replace(extended, derived={**extended.derived, **derived})
-        total = call("+", total, call("*", weight / nudge, names[field]))
-    return replace(extended, derived={**extended.derived, "derivative'": total})
 
+    spec: Spec
+    mu: Doubles
+    variables: tuple[str, ...]
+    steps: Doubles
 
-def _with_copy(extended: Spec, spec: Spec, names: Mapping[str, Expression]) -> Spec:
-    def moved(end: Condition) -> Condition:
-        return Condition(*(substitute(part, names) for part in vars(end).values()))
+    @classmethod
+    def around(cls, spec: Spec, mu: Doubles, variables: Sequence[str]) -> "Stencil":
+        steps = np.full((len(mu), len(variables)), _FIRST_STEP)
+        for index, name in enumerate(variables):
+            if name != "t":
+                low, high = spec.parameters[name].range
+                size = abs(mu[:, list(spec.parameters).index(name)])
+                width = low if spec.parameters[name].scale == "log" else high - low
+                largest = np.inf if spec.parameters[name].scale == "log" else width + 1e-3 * size
+                size = np.where(size > 0, size, 1e-2 * width)
+                steps[:, index] *= size.clip(_LEAST_SIZE * width, largest)
+        return cls(spec, mu, tuple(variables), steps)
 
-    starts = (s if hasattr(s, "shape") else substitute(s, names) for s in spec.initial)
-    return replace(
-        extended,
-        fields=(*extended.fields, *(str(names[field]) for field in spec.fields)),
-        rates=(*extended.rates, *(substitute(rate, names) for rate in spec.rates)),
-        initial=(*extended.initial, *starts),
-        boundary=(*extended.boundary, *(e and (moved(e[0]), moved(e[1])) for e in spec.boundary)),
-    )
+    @property
+    def copies(self) -> int:
+        """For each μ, itself included."""
+        return 1 + 2 * len(self.variables)
+
+    def take(self, rows: Array, variables: Sequence[str | None] | None = None) -> "Stencil":
+        kept = [i for i, v in enumerate(self.variables) if variables is None or v in variables]
+        names = tuple(self.variables[i] for i in kept)
+        return Stencil(self.spec, self.mu[rows], names, self.steps[rows][:, kept])
+
+    def shift(self, name: str, t: Doubles) -> Doubles:
+        """The signed step [mu, time], which points inward on a face of the valid range."""
+        step = self.steps[:, self.variables.index(name), None]
+        if name == "t":
+            return np.where(t > 0, -step * t, step * _FIRST_STEP * self.spec.horizon)
+        value = self.mu[:, list(self.spec.parameters).index(name), None]
+        step = np.where(value + 2 * step <= self.spec.parameters[name].valid[1], step, -step)
+        return (value + step) - value + 0 * t  # What float64 really adds.
+
+    def spread(self, t: Doubles) -> tuple[Doubles, Doubles]:
+        """The copies' μ [mu × copy, parameter] and times [mu × copy, time], from t [mu, time]."""
+        mu, times = (values[:, None].repeat(self.copies, axis=1) for values in (self.mu, t))
+        for index, name in enumerate(self.variables):
+            moves = self.shift(name, t)[:, None] * np.array([[1], [2]])
+            pair = slice(1 + 2 * index, 3 + 2 * index)
+            if name == "t":
+                times[:, pair] += moves
+            else:
+                mu[:, pair, list(self.spec.parameters).index(name)] += moves[..., 0]
+        return mu.reshape(-1, mu.shape[2]), times.reshape(-1, t.shape[1])
+
+    def differences(self, name: str, values: Array) -> tuple[Array, Array]:
+        """The first difference of values [mu, copy, ...], and half of the second."""
+        place = 1 + 2 * self.variables.index(name)
+        first = values[:, place] - values[:, 0]
+        return first, (values[:, place + 1] - values[:, place] - first) / 2
+
+    def adapt(self, name: str, first: Doubles, second: Doubles) -> None:
+        """Choose the next steps from the differences' sizes [mu], as shares of the solution."""
+        with np.errstate(all="ignore"):
+            factor = np.where(second > _NOISE, np.minimum(_WANTED_BEND * first / second, 1), 1)
+        is_noise = (second <= _NOISE) & ((first < _NOISE) | (second > _WANTED_BEND * first))
+        factor = np.nan_to_num(np.where(is_noise, 30.0, factor.clip(min=1e-3)), nan=1.0)
+        largest: Array = _LARGEST_STEP
+        if name != "t":
+            parameter = self.spec.parameters[name]
+            size = abs(self.mu[:, list(self.spec.parameters).index(name)])
+            width = parameter.range[0] if parameter.scale == "log" else np.ptp(parameter.range)
+            largest *= np.minimum(np.maximum(size, width), np.ptp(parameter.valid))
+        column = self.steps[:, self.variables.index(name)]
+        column[:] = np.minimum(column * factor, largest)

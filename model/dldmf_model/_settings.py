@@ -43,6 +43,9 @@ class TrainingSettings(Table):
     slope_weight: float = Field(
         0, ge=0, le=10, description="How much the residual's slope counts, for better derivatives"
     )
+    samples: int | None = Field(
+        None, ge=32, le=100_000, description="μ that measure the errors; by default as time allows"
+    )
 
     @property
     def peak_rate(self) -> float:

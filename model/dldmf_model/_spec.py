@@ -1,6 +1,6 @@
 """A family of PDEs, parsed once from its spec file for the residual, the solver and the card."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from ._basis import Order
 from ._boundary import Condition
 from ._equation import Equation, derivative_names, derivatives_of
 from ._errors import SpecError
-from ._expression import Expression, call, is_local, names, substitute
+from ._expression import Expression, call, names, substitute
 from ._settings import NetworkSettings, TrainingSettings
 from ._spec_file import Domain, Parameter
 from ._spec_reader import ReadData, SpecReader, no_files
@@ -82,20 +82,10 @@ class Spec:
         return any(names(end.of_value) for ends in self.boundary for end in ends or ())
 
     @cached_property
-    def signals(self) -> list[Expression]:
-        """What drives the problem: the largest parts that hold t, but no field or coordinate."""
-        targets = [end.target for ends in self.boundary for end in ends or ()]
-        formulas = (*self.rates, *self.derived.values(), *targets)
-        return _largest_parts(formulas, ["t"], [*self.derivatives, *self.axes])
-
-    @property
     def is_driven(self) -> bool:
-        return bool(self.signals)
-
-    @cached_property
-    def profiles(self) -> list[Expression]:
-        """The sources and coefficients: the largest parts that vary in space and hold no field."""
-        return _largest_parts((*self.rates, *self.derived.values()), self.axes, self.derivatives)
+        """Whether t itself is in an equation or a boundary condition."""
+        targets = [end.target for ends in self.boundary for end in ends or ()]
+        return "t" in self.used.union(*map(names, targets))
 
     def nudge(self, name: str) -> float:
         """A change in a parameter or in t that suits a first-order difference in float64."""
@@ -142,15 +132,3 @@ class Spec:
     @classmethod
     def parse(cls, text: str, read_data: ReadData | None = no_files) -> "Spec":
         return cls(**SpecReader(text, read_data).entries())
-
-
-def _largest_parts(
-    formulas: Iterable[Expression], holding: Iterable[str], without: Iterable[str]
-) -> list[Expression]:
-    found = []
-    for part in formulas:
-        if not (names(part).isdisjoint(without) and is_local(part)):
-            found += _largest_parts(getattr(part, "arguments", ()), holding, without)
-        elif not names(part).isdisjoint(holding):
-            found.append(part)
-    return found

@@ -1,21 +1,20 @@
 """Time integration of a `System` by exponential Runge–Kutta steps, each μ at its own pace."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-from array_api_compat import array_namespace, device
 
-from ._arrays import Array
+from ._arrays import Array, Doubles
 from ._blocks import spans
-from ._stops import stops
 from ._system import System
-
-DRIVEN_STEPS = 200
-"""The fewest in a horizon where t is in the problem: a long step could miss a moving source."""
 
 _TAYLOR_RADIUS = 0.05
 _SMALLEST_STEP = 1e-11  # Of the time reached: below this the solution has blown up.
 _GROWN = 3.0
+# A copy's distance from its original is stepped this much more loosely than the solution, and
+# counts as at least this share of the solution.
+_LOOSER_FOR_COPIES, _LEAST_DISTANCE = 10.0, 1e-8
 _OUTPUT_CHUNK = 2**15  # Modes that are carried to their output times at once.
 
 
@@ -43,15 +42,14 @@ class Budget:
 
 def _phi(z: Array) -> tuple[Array, Array, Array]:
     """φ₁, φ₂ and φ₃, where φₙ(z) = Σ zʲ/(j + n)!. The closed forms cancel badly near 0."""
-    xp = array_namespace(z)
-    small = xp.abs(z) < _TAYLOR_RADIUS
-    inverse = 1 / xp.where(small, 1.0, z)
-    first = (xp.exp(z) - 1) * inverse
+    small = np.abs(z) < _TAYLOR_RADIUS
+    inverse = 1 / np.where(small, 1.0, z)
+    first = (np.exp(z) - 1) * inverse
     second = (first - 1) * inverse
     series = 1 / 6 + z * (1 / 24 + z * (1 / 120 + z * (1 / 720 + z * (1 / 5040 + z / 40320))))
-    third = xp.where(small, series, (second - 1 / 2) * inverse)
-    second = xp.where(small, 1 / 2 + z * third, second)
-    return xp.where(small, 1 + z * second, first), second, third
+    third = np.where(small, series, (second - 1 / 2) * inverse)
+    second = np.where(small, 1 / 2 + z * third, second)
+    return np.where(small, 1 + z * second, first), second, third
 
 
 def _linearise(system: System, u: Array, t: Array) -> tuple[Array, Array]:
@@ -61,25 +59,24 @@ def _linearise(system: System, u: Array, t: Array) -> tuple[Array, Array]:
     long come to rest would still hold the step to its own time scale, and a diffusivity that
     varies would hold it to that of the finest mode.
     """
-    xp = array_namespace(u)
     value = system.nonlinear(u, t)
     nudge = 1e-7 * system.basis.rms(u)
-    damping = xp.zeros_like(nudge)
+    damping = np.zeros_like(nudge)
     for field, name in enumerate(system.spec.fields):
         if name in system.spec.equations[field].rest_names:
-            nudged = xp.asarray(u, copy=True)
+            nudged = np.asarray(u, copy=True)
             nudged[:, :, field, 0] += nudge[:, :, field]
             response = (system.nonlinear(nudged, t) - value)[:, :, field, 0]
-            damping[:, :, field] = xp.real(response) / nudge[:, :, field]
-    damping = xp.where(damping < 0, damping, 0.0)[..., None]
+            damping[:, :, field] = np.real(response) / nudge[:, :, field]
+    damping = np.where(damping < 0, damping, 0.0)[..., None]
     for field, order, factor in system.varying_factors(u, t):
         symbol = system.symbol(field, order)
         ends = (
-            xp.min(factor, axis=-1)[..., None] * symbol,
-            xp.max(factor, axis=-1)[..., None] * symbol,
+            np.min(factor, axis=-1)[..., None] * symbol,
+            np.max(factor, axis=-1)[..., None] * symbol,
         )
-        chosen = xp.arange(u.shape[2], device=device(u))[:, None] == field
-        damping = damping + xp.clip(xp.minimum(*ends), max=0.0)[:, :, None] * chosen
+        chosen = np.arange(u.shape[2])[:, None] == field
+        damping = damping + np.clip(np.minimum(*ends), max=0.0)[:, :, None] * chosen
     return value, damping
 
 
@@ -88,7 +85,6 @@ def step(system: System, u: Array, t: Array, size: Array) -> tuple[Array, Array]
 
     Also returns how far the result lies from the scheme's own second-order stage.
     """
-    xp = array_namespace(u)
     value, damping = _linearise(system, u, t)
     first = value - damping * u
 
@@ -97,7 +93,7 @@ def step(system: System, u: Array, t: Array, size: Array) -> tuple[Array, Array]
 
     h = size[..., None, None]
     z = h * (system.linear + damping)
-    (half1, phi1), (half2, phi2), (_, phi3) = (h * phi for phi in _phi(xp.stack([z / 2, z])))
+    (half1, phi1), (half2, phi2), (_, phi3) = (h * phi for phi in _phi(np.stack([z / 2, z])))
     slope = system.linear * u + value
     midpoint, endpoint = u + half1 / 2 * slope, u + phi1 * slope
     second = change(midpoint, 0.5)
@@ -108,62 +104,104 @@ def step(system: System, u: Array, t: Array, size: Array) -> tuple[Array, Array]
     return result, result - rough
 
 
-def integrate(
-    system: System, start: Array, t: Array, *, accuracy: float, floor: Array, budget: Budget
-) -> tuple[Array, Array]:
-    """States [mu, time, field, mode] at the times t, in any order, from `start` at time 0.
+@dataclass(frozen=True)
+class StepControl:
+    """What limits the steps. Arrays have a row for each of the system's."""
 
-    Each step keeps its second-order error within `accuracy` of each field's RMS or its `floor`.
+    accuracy: float
+    """Of each step's second-order error, relative to the field's RMS or its span so far."""
+    floor: Doubles
+    """[field]: the least that this counts as."""
+    start_span: Doubles
+    """[mu, field]"""
+    stops: Doubles
+    """[mu, stop]: times that a step must end on, in order, and padded with inf."""
+    longest: Doubles
+    """[mu, 1]"""
+    steps_between_stops: int
+    """The fewest. If two solves took the same steps, their agreement would prove nothing."""
+    copies: int
+    """So many rows in a run are copies of the first, and all take the same steps."""
+
+
+def integrate(
+    system: System, start: Array, t: Doubles, control: StepControl, budget: Budget
+) -> tuple[Array, Doubles]:
+    """States [mu, time, field, mode] at the times t [mu, time], in any order, from `start` at 0.
+
     A μ whose solution blows up gives NaN from then on, and does not disturb the others.
 
     Also returns, as [mu, time], the largest share that the finest modes have had until then. A
     front that outgrows the basis may be smoothed away, and leave no other trace.
     """
-    xp, basis = array_namespace(start), system.basis
-    (rows, fields, modes), end, place = start.shape, float(xp.max(t)), device(t)
+    basis, floor, copies, (rows, fields, modes) = (
+        system.basis,
+        control.floor,
+        control.copies,
+        start.shape,
+    )
+
+    def over_copies(values: Doubles) -> Doubles:
+        return values.reshape(-1, copies).max(axis=1).repeat(copies)[:, None]
+
+    def from_original(states: Array) -> Doubles:
+        return basis.rms(states - states[::copies].repeat(copies, axis=0))
+
     # Outputs never shorten a step: each is reached afterwards, from the last state before it.
-    origin = xp.full((rows, t.shape[0], fields, modes), xp.nan, dtype=start.dtype, device=place)
-    origin_time = xp.zeros((rows, t.shape[0]), dtype=t.dtype, device=place)
-    origin[:, t == 0] = start[:, None]
+    origin = np.where((t == 0)[..., None, None], start[:, None], np.nan)
+    origin_time, sharpness = np.zeros((2, *t.shape))
+    is_fine = np.abs(basis.indices(t)).max(axis=0) > 0.75 * basis.modes
+    at_first = (basis.rms(start * is_fine) / np.maximum(basis.rms(start), floor)).max(axis=-1)
 
-    active, marching, u = xp.arange(rows, device=place), system, start[:, None]
-    now = xp.zeros_like(origin_time[:, :1])
-    sharpness, sharpest = xp.zeros_like(origin_time), now
-    is_fine = xp.max(xp.abs(xp.stack(basis.indices(t))), axis=0) > 0.75 * basis.modes
-    at_first = xp.max(basis.rms(start * is_fine) / xp.maximum(basis.rms(start), floor), axis=-1)
-    size = now + end / 32
-    spec, longest, barriers = system.spec, end, now + end
-    if spec.is_driven:
-        longest = spec.horizon / DRIVEN_STEPS
-        barriers = xp.asarray(stops(spec, np.array(system.mu.tolist()), end), device=place)
-    while end > 0:
-        budget.spend(active.shape[0] * fields * basis.grid_size)
-        barrier = xp.min(xp.where(barriers > now, barriers, end), axis=1, keepdims=True)
-        size = xp.minimum(xp.clip(size, max=longest), barrier - now)
-        after, doubt = step(marching, u, now, size)
-        scale = xp.maximum(basis.rms(u), floor)
-        error = xp.max(basis.rms(doubt) / scale, axis=-1) / accuracy
-        sharpest = xp.maximum(sharpest, xp.max(basis.rms(u * is_fine) / scale, axis=-1))
-        error = xp.where(xp.isnan(error), xp.inf, error)
+    end = over_copies(t.max(axis=1))
+    stops = np.minimum(np.c_[np.zeros(rows), control.stops, end], end)
+    gaps = np.diff(stops, axis=1) / control.steps_between_stops
+    longest = np.minimum(
+        np.where(gaps > _SMALLEST_STEP * stops[:, 1:], gaps, np.inf), control.longest
+    )
+
+    active, marching, u = np.arange(rows), system, start[:, None]
+    now, sharpest, passed = np.zeros((rows, 1)), np.zeros((rows, 1)), np.zeros(rows, int)
+    wanted, span, distance = end / 32, control.start_span[:, None], from_original(u)
+    going = end[:, 0] > 0
+    while going.any():
+        if not going.all():
+            active, u, now, wanted, sharpest, passed, span, distance = (
+                values[going]
+                for values in (active, u, now, wanted, sharpest, passed, span, distance)
+            )
+            marching = marching.take(going)
+        budget.spend(len(active) * fields * system.sampler.grid_size)
+        stop = stops[active, passed + 1, None]
+        size = np.minimum(np.minimum(wanted, longest[active, passed, None]), stop - now)
+        after, local_error = step(marching, u, now, size)
+        scale = np.maximum(basis.rms(u), floor)
+        span = np.maximum(span, basis.rms(u - start[active, None]))
+        error = basis.rms(local_error) / np.minimum(scale, np.maximum(span, floor))
+        if copies > 1:
+            # Or a derivative would go unwatched wherever the solution itself is at rest.
+            distance = np.maximum(distance, from_original(u))
+            apart = np.maximum(np.maximum(distance, from_original(after)), _LEAST_DISTANCE * scale)
+            error = np.maximum(error, from_original(local_error) / (_LOOSER_FOR_COPIES * apart))
+        error = error.max(axis=-1) / control.accuracy
+        error = over_copies(np.where(np.isnan(error), np.inf, error))
+        sharpest = np.maximum(sharpest, (basis.rms(u * is_fine) / scale).max(axis=-1))
         accepted = error <= 1
-        reached = xp.where(size < barrier - now, now + size, barrier)
+        reached = np.where(size < stop - now, np.minimum(now + size, stop), stop)
 
-        row, time = xp.nonzero(accepted & (now < t) & (t <= reached))
+        row, time = np.nonzero(accepted & (now < t[active]) & (t[active] <= reached))
         origin[active[row], time], origin_time[active[row], time] = u[row, 0], now[row, 0]
         sharpness[active[row], time] = sharpest[row, 0]
-        u, now = xp.where(accepted[..., None, None], after, u), xp.where(accepted, reached, now)
-        size = size / xp.clip(1.15 * error ** (1 / 3), 0.25, 10.0)
+        u, now = np.where(accepted[..., None, None], after, u), np.where(accepted, reached, now)
+        passed += (now == stop)[:, 0]
+        proposed = size / np.clip(1.15 * error ** (1 / 3), 0.25, 10.0)
+        # A step that a stop cut short says nothing against a longer one.
+        wanted = np.where(accepted & (size < wanted), np.maximum(wanted, proposed), proposed)
+        going = ((now < end[active]) & (wanted > _SMALLEST_STEP * now) & (wanted > 0))[:, 0]
 
-        going = ((now < end) & (size > _SMALLEST_STEP * now) & (size > 0))[:, 0]
-        if not xp.any(going):
-            break
-        if not xp.all(going):
-            active, u, now, size = active[going], u[going], now[going], size[going]
-            marching, sharpest, barriers = marching.take(going), sharpest[going], barriers[going]
-
-    for part in spans(t.shape[0], _OUTPUT_CHUNK // (rows * fields * modes)):
+    for part in spans(t.shape[1], _OUTPUT_CHUNK // (rows * fields * modes)):
         budget.check()
         since = origin_time[:, part]
-        origin[:, part] = step(system, origin[:, part], since, t[part] - since)[0]
+        origin[:, part] = step(system, origin[:, part], since, t[:, part] - since)[0]
     # What the start already had is a kink or a jump, which refinement does see.
-    return origin, xp.where(sharpness > _GROWN * at_first[:, None], sharpness, 0.0)
+    return origin, np.where(sharpness > _GROWN * at_first[:, None], sharpness, 0.0)

@@ -12,12 +12,14 @@ from filelock import FileLock
 from platformdirs import user_data_path
 
 from ._card import Card
-from ._checkpoint import VERSION_LENGTH, Checkpoint
+from ._checkpoint import REMEASURED, VERSION_LENGTH, Checkpoint
 from ._errors import CheckpointError, ConflictError, ModelNotFoundError, listing, quote, unknown
 from ._files import move_durably, write_durably
 from ._spec_file import MODEL_NAME
 
 BUNDLED = Path(__file__).parent / "bundled"
+# The errors of the format 1 versions that earlier releases bundled, as NAME@VERSION.safetensors.
+_REMEASURED = Path(__file__).parent / "remeasured"
 
 _NAME = re.compile(MODEL_NAME)
 _VERSION = re.compile(f"[0-9a-f]{{{VERSION_LENGTH}}}")
@@ -35,6 +37,7 @@ class Entry:
     is_default: bool
     card: Card | None
     error: str | None
+    is_measured: bool = False
 
     @property
     def reference(self) -> str:
@@ -88,12 +91,13 @@ class Store:
             default = self._default(name)
             for version in self._versions(name):
                 try:
-                    card, error = self._read(name, version).card, None
+                    checkpoint = self._read(name, version)
+                    state = (checkpoint.card, None, checkpoint.error_model is not None)
+                    found.append(Entry(name, version, version == default, *state))
                 except CheckpointError as refusal:
-                    card, error = None, str(refusal)
+                    found.append(Entry(name, version, version == default, None, str(refusal)))
                 except ModelNotFoundError:
                     continue
-                found.append(Entry(name, version, version == default, card, error))
         return found
 
     def probe(self) -> None:
@@ -107,7 +111,22 @@ class Store:
             with self._change() as scratch:
                 if not self.holds(reference):
                     self._publish(checkpoint, scratch)
+        if REMEASURED in checkpoint.files and self.read(reference).error_model is None:
+            self.keep_measurement(checkpoint)
         return reference
+
+    def keep_measurement(self, checkpoint: Checkpoint) -> None:
+        """Put what `Checkpoint.remeasured` added beside the stored version."""
+        with self._change():
+            folder = self._models.joinpath(*self.resolve(checkpoint.card.reference))
+            write_durably(folder / REMEASURED, checkpoint.files[REMEASURED])
+
+    def measured_at(self, name: str, version: str) -> int | None:
+        """When `keep_measurement` last wrote for a version: a quick way to notice that it has."""
+        try:
+            return (self._models / name / version / REMEASURED).stat().st_mtime_ns
+        except OSError:
+            return None
 
     def promote(self, reference: str) -> str:
         """Make a version the one that its bare name means."""
@@ -172,7 +191,7 @@ class Store:
             raise CheckpointError(
                 f"the checkpoint {reference} is refused: it holds {checkpoint.card.reference}"
             )
-        return checkpoint
+        return checkpoint.with_measurement_at(_REMEASURED / f"{reference}.safetensors")
 
     def holds(self, reference: str) -> bool:
         """Whether the version is here and intact."""

@@ -8,6 +8,7 @@ from array_api_compat import array_namespace, device
 from ._arrays import Array
 from ._basis import Basis, Order
 from ._expression import INVERSE_LAPLACIAN, Call, Expression, evaluate
+from ._quadrature import PanelGrid
 from ._spec import Spec
 
 
@@ -18,12 +19,16 @@ def _projection_side(basis: Basis) -> int:
 
 
 def initial_spectrum(spec: Spec, basis: Basis, mu: Array) -> Array:
-    """The initial condition as [mu, field, mode]."""
+    """The initial condition as a network takes it, [mu, field, mode].
+
+    It is sampled, and so quick. Stored networks were trained on just these numbers. The solver
+    projects exactly, so whatever the samples miss shows in the network's measured error.
+    """
     xp = array_namespace(mu)
     spectra = []
     for initial in spec.initial:
         if isinstance(initial, np.ndarray):
-            spectrum = xp.asarray(_interpolant(basis, initial), device=device(mu))
+            spectrum = xp.asarray(project_samples(basis, initial), device=device(mu))
         else:
             grid = basis.grid(mu, _projection_side(basis))
             values = {name: mu[:, i, None] for i, name in enumerate(spec.parameters)} | grid
@@ -32,7 +37,7 @@ def initial_spectrum(spec: Spec, basis: Basis, mu: Array) -> Array:
     return xp.stack(spectra, axis=1)
 
 
-def _interpolant(basis: Basis, samples: Array) -> Array:
+def project_samples(basis: Basis, samples: Array) -> Array:
     """The spectrum of the waves, or on an interval the spline, through even samples."""
     if not basis.is_periodic:
         from scipy.interpolate import CubicSpline
@@ -57,11 +62,15 @@ class System:
     limits a step. With x in the equation the frame stands still.
     """
 
-    def __init__(self, spec: Spec, basis: Basis, mu: Array) -> None:
+    def __init__(
+        self, spec: Spec, basis: Basis, mu: Array, panels: PanelGrid | None = None
+    ) -> None:
+        """Formulas are evaluated on the basis's own grid, or on `panels`."""
         self.spec, self.basis, self.mu = spec, basis, mu
+        self._panels, self.sampler = panels, panels or basis
         self.xp = xp = array_namespace(mu)
         self.parameters = {name: mu[:, i, None, None] for i, name in enumerate(spec.parameters)}
-        self.grid = basis.grid(mu)
+        self.grid = self.sampler.grid(mu)
         self.factors = {
             name: basis.derivative(order, mu)
             for name, (_, order) in spec.derivatives.items()
@@ -89,7 +98,7 @@ class System:
         self.linear = xp.stack(symbols, axis=-2)
 
     def take(self, rows: Array) -> "System":
-        return type(self)(self.spec, self.basis, self.mu[rows])
+        return type(self)(self.spec, self.basis, self.mu[rows], self._panels)
 
     def symbol(self, field: int, order: Order) -> Array:
         """What a derivative of an `Equation`'s linear part multiplies the field's state by."""
@@ -108,21 +117,6 @@ class System:
         """Everything but the linear part, at the times t [mu, time]."""
         values = Values(self, state, t)
         return self.stack([values.spectrum_of(equation.rest) for equation in self.spec.equations])
-
-    def sees_profiles(self, t: Array) -> Array:
-        """For each μ, whether the grid catches the sources' and coefficients' peaks.
-
-        A peak between the points of two grids would let both agree on a wrong solution.
-        """
-        xp, fine = self.xp, self.basis.grid(self.mu, _projection_side(self.basis))
-        sees = xp.ones_like(self.mu[:, 0], dtype=xp.bool)
-        for profile in self.spec.profiles:
-            values = self.parameters | {"t": t[None, :, None]}
-            seen, whole = (evaluate(profile, values | grid) for grid in (self.grid, fine))
-            span, whole_span = (xp.max(v, axis=-1) - xp.min(v, axis=-1) for v in (seen, whole))
-            misses = span < whole_span / 2
-            sees = sees & ~(xp.any(misses, axis=-1) if misses.ndim else misses)
-        return sees
 
     def varying_factors(self, state: Array, t: Array) -> Iterator[tuple[int, Order, Array]]:
         """Factors, on the grid, of the fields' own even derivatives that are not in `linear`."""
@@ -167,7 +161,7 @@ class Values(dict[str, Array]):
         self._spectra = {name: spectrum[:, :, i] for i, name in enumerate(system.spec.fields)}
 
     def __missing__(self, name: str) -> Array:
-        to_grid = self._system.basis.to_grid
+        to_grid = self._system.sampler.to_grid
         if name == INVERSE_LAPLACIAN:
             return lambda values: to_grid(self._system.factors[name] * self._project(values))
         self[name] = values = to_grid(self.spectrum_of(name))
@@ -199,8 +193,8 @@ class Values(dict[str, Array]):
         return self._project(evaluate(expression, self))
 
     def _project(self, values: Array) -> Array:
-        basis = self._system.basis
-        shape = (*self._first.shape[:2], basis.grid_size)
+        sampler = self._system.sampler
+        shape = (*self._first.shape[:2], sampler.grid_size)
         if getattr(values, "shape", ()) != shape:
             values = array_namespace(self._first).broadcast_to(values + 0 * self["x"], shape)
-        return basis.from_grid(values)
+        return sampler.from_grid(values)

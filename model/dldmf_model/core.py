@@ -6,18 +6,23 @@ from ._backend import OnnxBackend
 from ._basis import Basis
 from ._blocks import Blocks, spans
 from ._card import Description, FineTuneRecord, Region, TrainingRecord, Validation
+from ._characteristics import transport_speeds
 from ._checkpoint import ERROR_MODEL, WEIGHTS, data_file
+from ._detail import ProblemDetail
 from ._device import Device, choose_device
 from ._discretise import make_basis, make_system
-from ._error_model import LARGEST_ESTIMATE, log_error
+from ._error_model import LARGEST_ESTIMATE, log_error, modelled_outputs
 from ._errors import first_problem, listing, quote, unknown
 from ._expression import evaluate, show
 from ._files import write_durably
-from ._model import Plan
+from ._judging import sure_span
 from ._numbers import as_list
+from ._output import ERROR_FLOOR, Goal, Output, Result
 from ._query import DEFAULT_TOLERANCE, MAX_BATCH, Query, QueryChecker
+from ._routing import Plan
+from ._scan import TooIntricateError
 from ._settings import NetworkSettings, Scales, Table, TrainingSettings
-from ._solver import ERROR_FLOOR, Solver
+from ._solver import Solver
 from ._spec_file import mistake
 from ._store import LOCK_SECONDS, Entry
 from ._surrogate import Surrogate
@@ -43,18 +48,23 @@ __all__ = [
     "Doubles",
     "Entry",
     "FineTuneRecord",
+    "Goal",
     "NetworkSettings",
     "OnnxBackend",
+    "Output",
     "Plan",
+    "ProblemDetail",
     "Query",
     "QueryChecker",
     "Region",
+    "Result",
     "Scales",
     "Singles",
     "Solver",
     "Surrogate",
     "System",
     "Table",
+    "TooIntricateError",
     "TrainingRecord",
     "TrainingSettings",
     "Validation",
@@ -69,10 +79,13 @@ __all__ = [
     "make_basis",
     "make_system",
     "mistake",
+    "modelled_outputs",
     "quote",
     "show",
     "spans",
+    "sure_span",
     "target_region",
+    "transport_speeds",
     "unknown",
     "usable_cores",
     "write_durably",

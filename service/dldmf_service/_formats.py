@@ -32,13 +32,17 @@ class Answer:
 
 
 def summary(solution: Solution) -> dict[str, Any]:
-    return {
+    found: dict[str, Any] = {
         "model": solution.model,
         "dims": solution.dims,
         "shape": solution.shape,
         "source": solution.source,
         "error_estimate": solution.error_estimate,
+        "error_absolute": solution.error_absolute,
     }
+    if solution.derivative_error is not None:
+        found["derivative_error"] = solution.derivative_error
+    return found
 
 
 def _dumps(values: Array) -> bytes:

@@ -3,6 +3,7 @@
 from ._errors import TrainingError
 from ._evaluate import Case, Score, evaluate, evaluate_against, metrics
 from ._finetune import finetune
+from ._remeasure import remeasure
 from ._run import Progress
 from ._survey import Survey, survey
 from ._train import has_interrupted_run, train
@@ -18,6 +19,7 @@ __all__ = [
     "finetune",
     "has_interrupted_run",
     "metrics",
+    "remeasure",
     "survey",
     "train",
 ]

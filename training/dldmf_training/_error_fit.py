@@ -1,6 +1,7 @@
 """Fitting the error model: a quantile regression, widened by a conformal margin."""
 
 import math
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -10,52 +11,68 @@ from torch import Tensor
 
 from dldmf_model.core import LARGEST_ESTIMATE, Doubles, log_error
 
-from ._reference import TIMES_IN_A_BIN, Errors, Reference
-
 _WIDTH = 32
-_STEPS = 600
-_QUANTILE = 0.9
+_STEPS = (400, 3000)  # One for each sample, within these.
+_ROWS_IN_A_STEP = 512
+_QUANTILE = 0.995
 _COVERAGE = 0.99
 _CALIBRATION_SHARE = 1 / 3
-# No tolerance that a surrogate is asked for lies below the first, or above the second.
-_MODELLED = (2e-5, 3 * LARGEST_ESTIMATE)
-_LEAST_MARGIN = math.log(1.25)
-_ASTRAY = 0.03
+# No tolerance that a surrogate is asked for lies below the first two, or above the third.
+_LEAST_FOR_A_VALUE, _LEAST_FOR_A_DERIVATIVE, _LARGEST = 2e-5, 1e-3, 3 * LARGEST_ESTIMATE
+_LEAST_MARGIN, _WIDE_MARGIN = math.log(1.1), math.log(1.25)
+# A large error comes from the basis, and varies smoothly with μ. A small one is the network's
+# noise, so the regression aims above it: by the wide margin up to the first of these, and not at
+# all from the second.
+_NOISY = (math.log(1e-3), math.log(4e-3))
 _NEAR_ZERO = 1e-4
 
 
-def fit_error_model(reference: Reference, errors: Errors) -> dict[str, Doubles]:
-    """The weights of `log_error`, whose exponential is above the true error for 99% of μ."""
-    # Where the solver is unsure, so are we; where it failed, the surrogate is not trusted.
-    bound = np.nan_to_num(errors.by_time + reference.error, nan=np.inf).clip(*_MODELLED)
-    windows = np.lib.stride_tricks.sliding_window_view(bound, TIMES_IN_A_BIN + 1, axis=1)
-    target = np.log(windows[:, ::TIMES_IN_A_BIN].max(axis=-1))
+@dataclass(frozen=True)
+class Samples:
+    """A network's errors at some μ."""
 
-    # Once the network has gone astray, a later agreement with the solver is luck.
-    is_astray = target > np.maximum(math.log(_ASTRAY), target[:, :1] + math.log(3))
-    target = np.maximum(target, np.maximum.accumulate(np.where(is_astray, target, -np.inf), axis=1))
+    mu: Doubles
+    errors: Doubles
+    """[mu, output, relative or absolute, bin]: the largest, with the solver's own added."""
+    spans: Doubles
+    """[mu, output]"""
+    mean_error: Doubles
+    """[mu]: relative L2 in the region's times; NaN where the solver failed."""
+    worst_error: Doubles
 
-    mu = reference.mu
-    if reference.region.is_point:
+
+def fit_errors(samples: Samples, *, is_point: bool, of_values: bool) -> dict[str, Doubles]:
+    """The weights of `log_error`, whose exponential is above an output's error for 99% of μ."""
+    mu, count = samples.mu, samples.errors.shape[-1]
+    scale = np.stack([np.ones_like(samples.spans), samples.spans], axis=-1)[..., None]
+    least = _LEAST_FOR_A_VALUE if of_values else _LEAST_FOR_A_DERIVATIVE
+    target = np.log(samples.errors.clip(least * scale, _LARGEST * scale))
+    if is_point:
         # In so small a box the error is largest at a corner, and every corner was sampled.
         weights = {name: 0 * value for name, value in _regress(mu, target, steps=0).items()}
-        weights["output_bias"] += target.max(axis=0) + _LEAST_MARGIN
-        return weights | {"bin_ends": reference.bin_ends}
+        weights["output_bias"] += target.max(axis=0).ravel() + _WIDE_MARGIN
+        return weights
 
-    held_out = math.ceil(len(target) * _CALIBRATION_SHARE)
-    weights = _regress(mu[:-held_out], target[:-held_out], _STEPS)
-    predicted = log_error(np, weights, mu)
+    held_out = math.ceil(len(mu) * _CALIBRATION_SHARE)
+    aim = target + np.interp(target[:, :, :1], _NOISY, (_WIDE_MARGIN, 0))
+    weights = _regress(mu[:-held_out], aim[:-held_out], int(np.clip(len(mu), *_STEPS)))
+    predicted = log_error(np, weights, mu).reshape(target.shape)
     # The promise is for a μ at all its times, so each μ counts by its worst miss. A miss does no
-    # harm where the estimate already says "unknown".
-    miss = (np.minimum(target - predicted, math.log(LARGEST_ESTIMATE) - predicted)).max(axis=1)
+    # harm once the margin makes the estimate say "unknown".
+    miss = np.minimum(target - predicted, math.log(LARGEST_ESTIMATE) - predicted[:, :, :1]).max(
+        axis=-1
+    )
     rank = math.ceil(_COVERAGE * (held_out + 1))
-    # Too few samples for that rank leave only the worst miss of them all, with room to spare.
-    margin = np.sort(miss[-held_out:])[rank - 1] if rank <= held_out else miss.max() + _LEAST_MARGIN
-    weights["output_bias"] += max(margin, _LEAST_MARGIN)
-    return weights | {"bin_ends": reference.bin_ends}
+    if rank <= held_out:
+        margin = np.sort(miss[-held_out:], axis=0)[rank - 1]
+    else:  # Too few samples for that rank leave only the worst miss of them all, and some room.
+        margin = miss.max(axis=0) + _WIDE_MARGIN
+    weights["output_bias"] += np.maximum(margin, _LEAST_MARGIN).repeat(count)
+    return weights
 
 
 def _regress(mu: Doubles, target: Doubles, steps: int) -> dict[str, Doubles]:
+    target = target.reshape(len(mu), -1)
     magnifier = 1 / (_NEAR_ZERO * np.abs(mu).max(axis=0).clip(min=1e-200))
     # The raw inputs' centres and sizes are folded into the first layer.
     inputs = np.concatenate([mu, np.arcsinh(mu * magnifier)], axis=1)
@@ -70,9 +87,7 @@ def _regress(mu: Doubles, target: Doubles, steps: int) -> dict[str, Doubles]:
         scaled = first.weight.T * gain[:, None]
         return {
             "magnifier": torch.asarray(magnifier)[None],
-            "from_mu": scaled[: mu.shape[1]],
-            "from_spread": scaled[mu.shape[1] :],
-            "bias": (first.bias - centre @ scaled)[None],
+            "first": torch.cat([scaled, (first.bias - centre @ scaled)[None]]),
             "inner": inner.weight.T,
             "inner_bias": inner.bias[None],
             "output": last.weight.T,
@@ -80,10 +95,11 @@ def _regress(mu: Doubles, target: Doubles, steps: int) -> dict[str, Doubles]:
         }
 
     given, wanted = torch.asarray(mu), torch.asarray(target)
-    optimizer = SOAP(layers.parameters(), weight_decay=0.01)
+    optimizer = SOAP(layers.parameters(), weight_decay=0.01, max_precondition_dim=2 * _WIDTH)
     for step in range(steps):
         optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / steps)
-        miss = wanted - log_error(torch, weights(), given)
+        rows = torch.randperm(len(mu))[:_ROWS_IN_A_STEP]
+        miss = wanted[rows] - log_error(torch, weights(), given[rows])
         optimizer.zero_grad()
         torch.maximum(_QUANTILE * miss, (_QUANTILE - 1) * miss).mean().backward()
         optimizer.step()

@@ -9,12 +9,13 @@ from zipfile import BadZipFile
 import numpy as np
 
 from dldmf_model import InvalidRequestError, Model
-from dldmf_model.core import Blocks, Doubles, Region, make_basis
+from dldmf_model.core import Doubles, Goal, Region, make_basis
+
+from ._truth import CONVERGED
 
 _FRAMES = {1: 100, 2: 21}
 _SIDE = {1: 256, 2: 64}
-_ACCURACY = 5e-5
-_CONVERGED = 1e-3
+_GOAL = Goal(5e-5, 1e-2)
 _OUT_OF_RANGE = 0.25
 
 
@@ -88,16 +89,25 @@ def evaluate(
         for index, mu in enumerate(rows):
             report((done + (index + 1) / len(rows)) / len(groups))
             query = model.check(mu, **request, field=field, fallback="none")
-            exact, error = model.solver.solve(
-                mu[None], Blocks.grid(t, *space), [query.field], _ACCURACY
-            )
-            if not error.max() <= _CONVERGED:
+            (exact,) = model.solver.solve(
+                mu[None],
+                query.where,
+                query.outputs,
+                [_GOAL],
+                modes_to_judge=model.card.network.modes,
+            ).results
+            # A jump in the start has no spectral solution, and needs none.
+            if not exact.rms_error[0, 0, 1:].max() <= CONVERGED:
                 unconverged += 1
                 continue
             u, truth = (
                 model.surrogate.solve(query.mu, query.where, query.field)[0, 0].astype(float),
-                exact[0, 0, 0],
+                exact.value[0, 0],
             )
+            if model.solver.initial.formula(query.outputs[0]) is not None:
+                u[0] = truth[0] = model.solver.initial.values(
+                    query.outputs[0], query.mu, query.where.space
+                )[0, 0]
             for name, window in windows.items():
                 found[name].append(metrics(u[window], truth[window]))
             found["hold"].append(metrics(u[frames - 1 : frames], truth[frames:]))

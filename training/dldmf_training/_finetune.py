@@ -7,19 +7,18 @@ from dldmf_model import Checkpoint
 from dldmf_model.core import (
     Device,
     FineTuneRecord,
-    OnnxBackend,
     Region,
-    Surrogate,
     choose_device,
 )
 from dldmf_model.network import Network, load_network
 
 from ._descent import Descent
 from ._errors import TrainingError
-from ._package import package
+from ._package import as_served, export, with_errors
 from ._reference import Reference
 from ._run import Report, stage, training_mode
 from ._singular_values import tune_singular_values
+from ._truth import Truth
 
 # With steps given, the minutes are only a ceiling.
 _FOR_A_POINT = {"steps": 1000, "batch": 1, "times": 64, "learning_rate": 3e-3, "minutes": 3}
@@ -42,33 +41,32 @@ def finetune(
     """
     with training_mode(seed=0):
         network = load_network(parent).to(choose_device(device))
-        reference = Reference(network.blueprint, region, stage(report, "solving"))
-        before = reference.compare(
-            Surrogate(network.blueprint.spec, network.basis, OnnxBackend(parent.files, 1))
-        )
+        reference = Reference(Truth(network.blueprint, region), stage(report, "solving"))
+        error_before = reference.mean_error(as_served(network.blueprint, parent.files))
         tuning = stage(report, "tuning")
         if method == "svd":
             steps = tune_singular_values(network, region, outer_layers=outer_layers, report=tuning)
         else:
             steps = _tune_all(network, region, tuning)
-        stage(report, "validating")
-        files, validation = package(network, reference)
+        validating = stage(report, "validating")
+        files, error_after = export(network, reference)
+        if error_after >= error_before:
+            advice = (
+                "Try the method 'full'" if method == "svd" else "It may be as good as it can get"
+            )
+            raise TrainingError(
+                f"the result is no better: its error in {region} is {error_after:.3%}, against "
+                f"{error_before:.3%} for {parent.card.reference}. Nothing was published. {advice}"
+            )
+        files, validation = with_errors(network.blueprint, files, reference, validating)
 
-    error_before = float(before.overall[reference.judged].mean())
-    if validation.mean_error >= error_before:
-        advice = "Try the method 'full'" if method == "svd" else "It may be as good as it can get"
-        raise TrainingError(
-            f"the result is no better: its error in {region} is {validation.mean_error:.3%}, "
-            f"against {error_before:.3%} for {parent.card.reference}. Nothing was published. "
-            + advice
-        )
     record = FineTuneRecord(
         parent=parent.card.reference,
         method=method,
         outer_layers=outer_layers,
         steps=steps,
         error_before=error_before,
-        error_after=validation.mean_error,
+        error_after=error_after,
     )
     description = parent.card.model_copy(update={"finetune": record, "validation": validation})
     return Checkpoint.create(description, files)

@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 import torch
 
+from dldmf_model.network import full_precision
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -31,7 +33,7 @@ def training_mode(seed: int) -> Iterator[None]:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Decayed latent modes would slow every product.
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), full_precision():
             torch.manual_seed(seed)
             yield
     finally:

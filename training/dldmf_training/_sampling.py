@@ -1,5 +1,6 @@
 """Where in μ and t a network is trained and measured."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -25,6 +26,15 @@ def sample_mu(spec: Spec, region: Region, count: int, rng: np.random.Generator) 
 def corners(spec: Spec, region: Region, rng: np.random.Generator) -> Doubles:
     every = list(product((0.0, 1.0), repeat=len(spec.parameters)))
     return _place(spec, region, rng.permutation(every)[:_MOST_CORNERS])
+
+
+def draw(spec: Spec, boxes: Sequence[Region], count: int, rng: np.random.Generator) -> Doubles:
+    """Distinct μ: the boxes' corners, and then about `count` more in a random order."""
+    inside = [sample_mu(spec, box, count // len(boxes), rng) for box in boxes]
+    mu = np.concatenate(
+        [*(corners(spec, box, rng) for box in boxes), rng.permutation(np.concatenate(inside))]
+    )
+    return mu[np.sort(np.unique(mu, axis=0, return_index=True)[1])]
 
 
 def _place(spec: Spec, region: Region, unit: Doubles) -> Doubles:

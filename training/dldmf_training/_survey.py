@@ -10,7 +10,9 @@ from dldmf_model.core import (
     Basis,
     Blocks,
     Doubles,
+    Goal,
     NetworkSettings,
+    Output,
     Region,
     Scales,
     Solver,
@@ -21,13 +23,18 @@ from dldmf_model.core import (
     make_system,
     mistake,
 )
+from dldmf_model.network import Network
 
 from ._choices import TIMES, Focus, choose_focus, choose_modes, comes_to_rest
+from ._run import training_mode
 from ._sampling import corners, sample_mu
+from ._truth import CONVERGED, has_converged, time_weights
 
 _SAMPLES = 64
 _SOLVED_CORNERS = 8
-_ACCURACY = 1e-4
+_GOAL = Goal(1e-4, 1e-2)
+_SHARP = 1e-3
+_NO_EFFECT = 1e-7  # Of the span.
 # A kink's high modes change at once and then vanish: they say nothing of the problem's pace.
 _PACE_SETTING_MODES = 4
 _MOST_TIME_SCALES = 1000
@@ -45,6 +52,9 @@ class Corner:
     least: list[float]
     largest: list[float]
     error: float
+    """Its relative RMS error, at the worst time that is not right after a jump."""
+    failure: str | None
+    """Why it did not converge, if it did not."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,8 @@ class Survey:
     """The relative error that its modes leave, at the worst corner."""
     focus: Focus
     corners: list[Corner]
+    notes: list[str]
+    """What its author should know before training, in whole sentences."""
 
 
 def survey(spec: Spec) -> Survey:
@@ -74,14 +86,17 @@ def survey(spec: Spec) -> Survey:
         early, late, _ = _sizes(make_system(centred, coarse, mu), t)
         kind = "plane" if len(spec.axes) == 2 else "line" if spec.is_periodic else "interval"
         basis = make_basis(spec, 2 * _MOST_MODES[kind])
-        u, errors = _solve(centred, basis, chosen, np.maximum(early, late))
-        _check_growth(spec, chosen, u, np.maximum(early, late))
+        size = np.maximum(early, late)
+        most_modes = basis.modes * (2 if basis.is_periodic else 1)
+        solver = Solver(centred, np.where(size > 0, size, 1.0).tolist(), most_modes=most_modes)
+        u, tried = _solve(solver, basis, chosen, mean)
+        _check_growth(spec, chosen, u, size)
+        u = u[:, [corner.failure is None for corner in tried]]
         spectrum = basis.from_grid(u)
         count = len(spec.fields)
         is_flat = np.abs(mean) > _LEAST_OFFSET * basis.rms(spectrum[:count]).max(axis=(1, 2))
         offset = np.where(is_flat, mean, 0.0)
         spectrum[:count, ..., 0] += (mean - offset)[:, None, None]
-        u[:count] += mean[:, None, None, None]
 
         typical = basis.rms(spectrum).mean(axis=(1, 2))
         early, _, rate = _sizes(make_system(spec.centred(offset.tolist()), coarse, mu), t)
@@ -93,31 +108,46 @@ def survey(spec: Spec) -> Survey:
         # If doubling μ only doubles the pace, a slow μ's future is a quick one's past.
         settles = np.allclose(doubled, 2 * rate, atol=0) and comes_to_rest(spec, basis, spectrum)
         dynamics = spec.network.dynamics or ("settling" if settles else "modal")
-    return Survey(
-        Scales(
-            magnitude=magnitude.tolist(),
-            offset=offset.tolist() if offset.any() else (),
-            rate=min(max(fastest, 3), _MOST_TIME_SCALES) / spec.horizon,
-        ),
-        spec.network.model_copy(update={"modes": modes, "dynamics": dynamics}),
-        truncation,
-        "early" if settles else choose_focus(basis, spectrum),
-        [
-            Corner(
-                _named(spec, row), u[:, i].min((1, 2)).tolist(), u[:, i].max((1, 2)).tolist(), error
-            )
-            for i, (row, error) in enumerate(zip(chosen, errors.tolist(), strict=True))
-        ],
+        idle = _idle_parameters(solver, coarse, np.median(mu, axis=0))
+        has_unseen_parts = solver.is_too_coarse(make_basis(spec, 2 * modes), chosen)
+
+    scales = Scales(
+        magnitude=magnitude.tolist(),
+        offset=offset.tolist() if offset.any() else (),
+        rate=min(max(fastest, 3), _MOST_TIME_SCALES) / spec.horizon,
     )
+    network = spec.network.model_copy(update={"modes": modes, "dynamics": dynamics})
+    with training_mode(seed=0):
+        Network(spec, network, scales)  # It refuses settings that do not suit the problem.
+    focus = "early" if settles else choose_focus(basis, spectrum)
+    notes = [
+        f"The parameter {name} has no effect on the solution. Check the equation, or remove it."
+        for name in idle
+    ]
+    if failed := sum(corner.failure is not None for corner in tried):
+        notes.append(
+            f"The solver fails for {failed} of the {len(tried)} μ tried, and requests near those "
+            "will be refused. Narrow the ranges."
+        )
+    if has_unseen_parts:
+        notes.append(
+            "A part of the problem is thinner than the network's grid, so expect the solver to "
+            "answer most requests."
+        )
+    elif truncation > _SHARP:
+        notes.append(
+            f"The modes miss {truncation:.1%} of the sharpest corner; the solver answers there."
+        )
+    return Survey(scales, network, truncation, focus, tried, notes)
 
 
 def _named(spec: Spec, mu: Doubles) -> dict[str, float]:
     return dict(zip(spec.parameters, mu.tolist(), strict=True))
 
 
-def _refuse(spec: Spec, place: str, cause: str, mu: Doubles) -> SpecError:
+def _refuse(spec: Spec, place: str, cause: str, mu: Doubles, why: str = "") -> SpecError:
     at = ", ".join(f"{name}={value:g}" for name, value in _named(spec, mu).items())
-    return mistake(spec.text, place, f"{cause} for {at}")
+    return mistake(spec.text, place, f"{cause} for {at}: {why}" if why else f"{cause} for {at}")
 
 
 def _check_start(system: System) -> None:
@@ -200,16 +230,59 @@ def _sizes(system: System, t: Doubles) -> tuple[Doubles, Doubles, Doubles]:
     return early, late, np.nan_to_num(basis.rms(rate * is_low))
 
 
-def _solve(spec: Spec, basis: Basis, mu: Doubles, size: Doubles) -> tuple[Doubles, Doubles]:
-    """u [output, mu, time, grid] and each μ's error."""
-    t = spec.horizon * TIMES
-    solver = Solver(
-        spec, np.where(size > 0, size, 1.0).tolist(), basis.modes * (2 if basis.is_periodic else 1)
+def _solve(
+    solver: Solver, basis: Basis, mu: Doubles, mean: Doubles
+) -> tuple[Doubles, list[Corner]]:
+    """u [output, mu, time, grid] less the fields' `mean`, and how the solver fared.
+
+    It refuses the spec if any μ blows up, or if none converges.
+    """
+    spec = solver.floors.spec
+    t, outputs = spec.horizon * TIMES, [Output(field) for field in range(len(spec.outputs))]
+    where, place = Blocks.grid(t, *basis.axes(t)), f"equation.{spec.fields[0]}_t"
+    solved = solver.solve(mu, where, outputs, [_GOAL] * len(outputs), modes_to_judge=basis.modes)
+    u = np.array([result.value for result in solved.results]).reshape(
+        len(outputs), len(mu), len(t), -1
     )
-    u, error = solver.solve(mu, Blocks.grid(t, *basis.axes(t)), range(len(spec.outputs)), _ACCURACY)
-    for row, time in np.argwhere(~np.isfinite(error[:, 0]))[:1]:
-        cause = (
-            f"the solution blows up by t = {t[time]:.3g}" if time else "the solver runs out of work"
+    errors = np.max([result.rms_error[:, 0] for result in solved.results], axis=0)
+    is_converged = has_converged(errors, time_weights(t, spec.horizon))
+    too_sharp = f"the solution is too sharp for {basis.modes} modes"
+    failures = [solved.failures.get(row, too_sharp) for row in range(len(mu))]
+    is_finite = np.isfinite(u).all(axis=(0, 2, 3))
+    blown_up = np.flatnonzero(~is_finite & np.isfinite(u[:, :, 0]).all(axis=(0, 2)))
+    if len(blown_up) or not (is_converged & is_finite).any():
+        row = blown_up[0] if len(blown_up) else 0
+        raise _refuse(spec, place, "the solver fails", mu[row], failures[row])
+
+    whole = u + np.pad(mean, (0, len(u) - len(mean)))[:, None, None, None]
+    tried = []
+    for row, own in enumerate(errors):
+        counts = own <= CONVERGED if is_converged[row] else own >= 0
+        values = whole[:, row, counts]
+        tried.append(
+            Corner(
+                _named(spec, mu[row]),
+                values.min(axis=(1, 2)).tolist(),
+                values.max(axis=(1, 2)).tolist(),
+                float(own[counts].max()),
+                None if is_converged[row] and is_finite[row] else failures[row],
+            )
         )
-        raise _refuse(spec, f"equation.{spec.fields[0]}_t", cause, mu[row])
-    return u.reshape(*u.shape[:2], len(t), -1), error.max(axis=(1, 2))
+    return u, tried
+
+
+def _idle_parameters(solver: Solver, basis: Basis, mu: Doubles) -> list[str]:
+    """Those that give the same solution at both ends of their range, with the others at `mu`."""
+    spec = solver.floors.spec
+    ranges = np.array([parameter.range for parameter in spec.parameters.values()])
+    # Not quite the ends, which could be a whole period apart.
+    ends = ranges @ np.array([[0.97, 0.08], [0.03, 0.92]])
+    rows = np.where(np.eye(len(mu), dtype=bool)[:, None], ends[..., None], mu).reshape(-1, len(mu))
+    t, outputs = spec.horizon * TIMES[1:], [Output(field) for field in range(len(spec.outputs))]
+    goals = [Goal(CONVERGED, np.inf)] * len(outputs)
+    solved = solver.solve(rows, Blocks.grid(t, *basis.axes(t)), outputs, goals, modes_to_judge=0)
+    is_idle = np.ones(len(mu), bool)
+    for result in solved.results:
+        change = abs(result.value[::2] - result.value[1::2]).reshape(len(mu), -1).max(axis=1)
+        is_idle &= change <= _NO_EFFECT * result.span[::2]
+    return [name for name, idle in zip(spec.parameters, is_idle, strict=True) if idle]

@@ -23,12 +23,14 @@ from dldmf_model.core import (
 from dldmf_model.network import Network, TorchBackend
 
 from ._errors import TrainingError
-from ._package import package
+from ._measure import expected_seconds
+from ._package import export, with_errors
 from ._reference import Reference
 from ._run import Report, stage, training_mode
 from ._schedule import Schedule
 from ._snapshot import load_snapshot, save_snapshot
 from ._survey import survey
+from ._truth import Truth
 
 GOAL = 5e-5
 _LOOSEST_GOAL = 1e-3
@@ -46,12 +48,14 @@ def train(
     device: Device = "auto",
     report: Report = lambda _: None,
     publish: Callable[[Checkpoint], object] | None = None,
+    note: Callable[[str], None] = lambda _: None,
 ) -> Checkpoint:
     """Train from the equation alone, measure against the solver, and publish to the store.
 
     `minutes`, `steps` and `seed` override the spec's `[training]` table. The run saves its state
     every few seconds, and with `resume` it carries on from there, under the settings it had.
     It stops early once its mean error is within `GOAL`, or as small as its modes allow.
+    `note` gets what `dldmf check` would have said of the spec.
     """
     path = _snapshot_path(spec, store)
     if resume and not path.exists():
@@ -65,13 +69,17 @@ def train(
 
     started = time.monotonic()
     found, region, place = survey(spec), Region.of(spec), choose_device(device)
+    for sentence in found.notes:
+        note(sentence)
     settings = settings.model_copy(update={"focus": settings.focus or found.focus})
     with training_mode(settings.seed):
         network = Network(replace(spec, training=settings), found.network, found.scales).to(place)
         settings = settings.model_copy(update={"batch": settings.batch or _batch_for(network)})
-        reference = Reference(network.blueprint, region, stage(report, "solving"))
+        reference = Reference(Truth(network.blueprint, region), stage(report, "solving"))
         # The solver's time comes out of the budget, but never takes more than half of it.
-        left = max(settings.minutes - (time.monotonic() - started) / 60, settings.minutes / 2)
+        solving = time.monotonic() - started
+        solving += expected_seconds(reference.truth, reference.seconds_for_a_row)
+        left = max(settings.minutes - solving / 60, settings.minutes / 2)
         schedule = Schedule(network, region, settings, left)
         if saved:
             schedule.restore(saved)
@@ -80,7 +88,7 @@ def train(
             surrogate = Surrogate(
                 network.blueprint.spec, network.basis, TorchBackend(network, place)
             )
-            return float(reference.compare(surrogate).overall[reference.judged].mean())
+            return reference.mean_error(surrogate)
 
         saved_at, training = -math.inf, stage(report, "training")
         for fraction in schedule.run(error, min(max(GOAL, found.truncation), _LOOSEST_GOAL)):
@@ -89,8 +97,11 @@ def train(
                 saved_at = time.monotonic()
             training(fraction)
         save_snapshot(path, schedule.state())
-        stage(report, "validating")
-        files, validation = package(network, reference)
+        validating = stage(report, "validating")
+        files, _ = export(network, reference)
+        files, validation = with_errors(
+            network.blueprint, files, reference, validating, settings.samples
+        )
 
     description = Description(
         name=spec.name,

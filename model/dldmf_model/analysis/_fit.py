@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arrays import Doubles
 from .._blocks import spans
-from .._errors import InvalidRequestError
+from .._errors import InvalidRequestError, NotConvergedError
 from .._model import Model
 from .._numbers import as_list, as_rows, is_sequence
 from ._box import Box
@@ -15,6 +15,7 @@ from ._readings import Readings
 
 _SCANNED = 192  # Along each parameter through the best fit, where its aliases lie.
 _STARTS = 8
+_DIFFERENCE_STEP = 1e-2  # Of the range: large beside the error of a solve.
 _SEARCHED_READINGS = 400
 
 
@@ -38,7 +39,7 @@ class Fit:
         self._search = np.unique(np.linspace(0, len(points) - 1, _SEARCHED_READINGS).astype(int))
         # The search may use the bare surrogate if it is roughly right nearly everywhere.
         probes = box.place(np.random.default_rng(1).random((64, box.free.sum())))
-        known = np.isfinite(model.plan(model.check(probes, **self.request)).estimate)
+        known = np.isfinite(model.plan(model.check(probes, **self.request)).errors[0])
         self._fallback = "none" if known.mean() > 0.9 else "solver"
 
     def cost(self, mu: Doubles) -> float:
@@ -89,7 +90,7 @@ class Fit:
             return (self.model.solve(at(unit), **self.request).u - self.u) * weight
 
         def slope(unit: Doubles) -> Doubles:
-            return self.jacobian(at(unit)) * width * weight[:, None]
+            return self.jacobian(at(unit), is_rough=True) * width * weight[:, None]
 
         found = []
         for start in starts:
@@ -104,7 +105,22 @@ class Fit:
             report(len(found) / len(starts))
         return found
 
-    def jacobian(self, mu: Doubles) -> Doubles:
-        jacobian = self.model.jacobian(mu, **self.request).jacobian
+    def jacobian(self, mu: Doubles, *, is_rough: bool = False) -> Doubles:
+        """A rough one only steers the search, so the surrogate's will do wherever its u does."""
+        model, request = self.model, self.request
+        if is_rough and not len(model.plan(model.check(mu, **request)).solver_rows):
+            request = request | {"fallback": "none"}
+        try:
+            jacobian = model.jacobian(mu, **request).jacobian
+        except NotConvergedError:
+            # Near a kink a derivative can be too sharp to promise, and still point the right way.
+            jacobian = self._differences(mu)
         assert jacobian is not None
         return jacobian[:, self.box.free].astype(float)
+
+    def _differences(self, mu: Doubles) -> Doubles:
+        box = self.box
+        steps = _DIFFERENCE_STEP * np.where(box.free, box.high - box.low, 0.0)
+        steps = np.where(mu + steps <= box.high, steps, -steps)
+        u = self.model.solve([mu, *(mu + np.diag(steps))], **self.request).u.astype(float)
+        return (u[1:] - u[0]).T / np.where(box.free, steps, 1.0)

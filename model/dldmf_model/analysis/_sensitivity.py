@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import Doubles
 from .._errors import InvalidRequestError, TooLargeError
 from .._model import Model
-from .._query import DEFAULT_TOLERANCE, Query
+from .._query import DEFAULT_TOLERANCE
 from ._box import Box, Sides
 
 _FEWEST_REPLICATES = 8
@@ -76,8 +76,8 @@ def sensitivity(
     size = 2 ** max(4, int(math.log2(room)))
     replicates = max(_FEWEST_REPLICATES, math.ceil(evaluations / (size * (count + 2))))
     offset = dict(enumerate(model.card.scales.offset)).get(query.field, 0.0)
-    if query.reduction and query.reduction.weights is not None:
-        offset *= query.reduction.weights.sum()
+    if query.reduction:
+        offset *= query.reduction.gain
 
     rng, found, variance, noise = (
         np.random.default_rng(seed),
@@ -91,11 +91,8 @@ def sensitivity(
         solution = model.solve(box.place(np.concatenate([a, b, *mixed])), **request)
         u = (solution.u - offset).reshape(count + 2, size, -1).transpose(0, 2, 1).astype(float)
         variance += u[:2].var(axis=(0, 2))
-        # An estimate is relative to the RMS over the domain, which no single point need have.
-        estimate = np.mean([e or DEFAULT_TOLERANCE for e in solution.error_estimate])
-        noise += estimate**2 * np.maximum(
-            np.square(u[:2]).mean(axis=(0, 2)), _least_square(model, query)
-        )
+        unknown = DEFAULT_TOLERANCE * np.ptp(u)
+        noise += np.mean([unknown if e is None else e for e in solution.error_absolute]) ** 2
         with np.errstate(all="ignore"):
             result = sobol_indices(func={"f_A": u[0], "f_B": u[1], "f_AB": u[2:]}, n=size)
         found.append(
@@ -120,10 +117,3 @@ def sensitivity(
     return Sensitivity(
         model.reference, box.free_names, query.dims, first, total, varies.reshape(query.shape), done
     )
-
-
-def _least_square(model: Model, query: Query) -> float:
-    weights = query.reduction.weights if query.reduction else None
-    return (
-        model.card.scales.magnitude[query.field] * (1 if weights is None else weights.sum())
-    ) ** 2

@@ -13,6 +13,7 @@ from .._arrays import Array, Doubles, Singles
 from .._checkpoint import WEIGHTS, Checkpoint
 from ._batcher import Batcher
 from ._network import Network
+from ._precision import full_precision
 from ._recordings import Recordings
 from ._stepped import SteppedDynamics
 
@@ -86,9 +87,9 @@ class TorchBackend:
 
     def _launch(self, arrays: list[Array], features: Sequence[Tensor]) -> Singles:
         if self._device == "cpu":
-            with torch.inference_mode():
+            with torch.inference_mode(), full_precision():
                 return self._forward(*map(torch.tensor, arrays), *features).numpy()
-        with _cuda_turn, torch.inference_mode():
+        with _cuda_turn, torch.inference_mode(), full_precision():
             pinned = [torch.tensor(array).pin_memory() for array in arrays]
             # A loop's length depends on t, so stepped dynamics cannot be recorded.
             if self.step_size is None and len(arrays[0]) * arrays[1].size <= _MOST_PAIRS_TO_RECORD:

@@ -36,7 +36,8 @@ class SteppedDynamics(Dynamics):
 
     def march(self, mu: Encoded, until: float) -> Tensor:
         field, origin = self.field(mu), self.origin(mu)
-        nodes = torch.arange(int(until / self.step_size) + 2).to(origin) * self.step_size
+        # One node is spare: CUDA divides through a reciprocal, which can round t up to the next.
+        nodes = torch.arange(int(until / self.step_size) + 3).to(origin) * self.step_size
         z = odeint(lambda _, z: field(z), origin, nodes, method="rk4")
         return z[:, :, 0].transpose(0, 1) - origin
 

@@ -10,8 +10,6 @@ from ._options import json_option
 if TYPE_CHECKING:
     from dldmf_model import Spec
 
-_SHARP = 1e-3
-
 
 @click.command()
 @click.argument("spec_file", metavar="SPEC.toml", type=click.Path(exists=True, dir_okay=False))
@@ -34,22 +32,31 @@ def check(spec_file: str, as_json: bool) -> None:
         raise SpecError(f"{spec_file}: {error}") from None
     if as_json:
         return click.echo(
-            orjson.dumps({"problem": lines, "modes": found.network.modes, "corners": found.corners})
+            orjson.dumps(
+                {
+                    "problem": lines,
+                    "modes": found.network.modes,
+                    "corners": found.corners,
+                    "notes": found.notes,
+                }
+            )
         )
     click.echo("\nAt a few μ and times:")
     for corner in found.corners:
         mu = ", ".join(f"{name}={value:.4g}" for name, value in corner.mu.items())
         spans = zip(spec.outputs, corner.least, corner.largest, strict=True)
         sizes = "; ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
-        click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
+        if corner.failure:
+            click.echo(f"{mu}: the solver fails: {corner.failure}.")
+        else:
+            click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
     for name, offset in zip(spec.fields, found.scales.offset, strict=False):
         if offset:
             click.echo(f"Errors in {name} are relative to its distance from {offset:.6g}.")
-    click.echo(f"\nReady to train, with {found.network.modes} modes.")
-    if found.truncation > _SHARP:
-        click.echo(
-            f"They miss {found.truncation:.1%} of the sharpest corner; the solver answers there."
-        )
+    where = " where the solver converges" if any(c.failure for c in found.corners) else ""
+    click.echo(f"\nReady to train{where}, with {found.network.modes} modes.")
+    for note in found.notes:
+        click.echo(note)
     return None
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._options import json_option, store_option
+from ._options import json_option, option, store_option
 
 if TYPE_CHECKING:
     from dldmf_client.schemas import ModelVersion
@@ -51,9 +51,12 @@ def _line(version: "ModelVersion") -> str:
         return f"! {version.model}  {version.error}"
     box = " ".join(f"{name}={low:g}:{high:g}" for name, (low, high) in version.parameters.items())
     line = f"{'*' if version.default else ' '} {version.model}  {box} t<={version.t_max:g}"
-    return f"{line}  mean error {version.mean_error:.3%}" + (
-        f"  from {version.parent}" if version.parent else ""
-    )
+    line += f"  mean error {version.mean_error:.3%}"
+    if version.parent:
+        line += f"  from {version.parent}"
+    if not version.measured:
+        line += "  (the solver answers until `dldmf models upgrade`)"
+    return line
 
 
 @models.command()
@@ -84,3 +87,44 @@ def remove(model: str, **_: Any) -> None:
     """Delete MODEL, as NAME@VERSION."""
     _store().remove(model)
     _confirm("Removed", model)
+
+
+@models.command()
+@click.argument("chosen", metavar="[MODEL]...", nargs=-1)
+@option(
+    "--samples",
+    type=click.IntRange(32, 100_000),
+    help="How many μ to solve.  [default: up to 2,048, as about a minute allows]",
+)
+@store_option
+@json_option
+def upgrade(chosen: tuple[str, ...], samples: int | None, **_: Any) -> None:
+    """Measure format 1 versions again, in place, so that their surrogates answer again."""
+    from dldmf_client.progress import ProgressBar
+    from dldmf_model import DldmfError
+
+    from .. import _upgrade
+
+    store, as_json = _store(), _shared("as_json")
+    waiting = _upgrade.unmeasured(store.entries())
+    if chosen:
+        named = ["@".join(store.resolve(model)) for model in chosen]
+        waiting = [reference for reference in waiting if reference in named]
+    failed = {}
+    for reference in waiting:
+        try:
+            with ProgressBar() as bar:
+                _upgrade.upgrade(store, reference, samples, bar.show)
+        except DldmfError as error:  # The others may still succeed.
+            failed[reference] = str(error)
+        if not as_json and reference not in failed:
+            click.echo(f"Measured {reference}")
+    if as_json:
+        click.echo(
+            json.dumps({"measured": [r for r in waiting if r not in failed], "failed": failed})
+        )
+    elif not waiting:
+        click.echo("Nothing needs measuring.")
+    if failed:
+        causes = (f"{reference} stays with the solver: {why}" for reference, why in failed.items())
+        raise click.ClickException("\n".join(causes))

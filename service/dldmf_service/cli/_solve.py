@@ -19,7 +19,12 @@ _SUFFIXES = (".npy", ".csv", ".json", ".png")
 @click.argument("model")
 @option("--mu", type=MU, multiple=True, required=True, help="Repeat it for a batch.")
 @grid_options
-@option("--tolerance", type=float, help="The largest relative error accepted.  [default: 0.01]")
+@option(
+    "--tolerance",
+    type=float,
+    help="The largest error accepted, as a share of the field's span and RMS.  [default: 0.01]",
+)
+@option("--atol", type=float, help="The largest error accepted, in the answer's own units.")
 @option(
     "--fallback",
     type=click.Choice(["solver", "reject", "none", "always"]),
@@ -105,6 +110,9 @@ def _deliver(answer: "Answer", output: Path | None, as_json: bool) -> None:
         click.echo(orjson.dumps(summary(solution) | {"output": str(output)}) if output else "")
     else:
         sys.stdout.flush()
-        estimates = ["unknown" if e is None else f"{e:.2g}" for e in solution.error_estimate]
-        for source, estimate in zip(solution.source, estimates, strict=True):
+        rows = zip(solution.source, solution.error_estimate, solution.error_absolute, strict=True)
+        for source, relative, absolute in rows:
+            estimate = "unknown"
+            if relative is not None:
+                estimate = f"{relative:.2g}, and up to {absolute:.2g} in any value"
             click.echo(f"{solution.model}: {source}, error estimate {estimate}", err=True)

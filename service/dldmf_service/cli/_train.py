@@ -35,7 +35,11 @@ def train(spec_file: str, store: Path | None, promote: bool, as_json: bool, **op
     try:
         with ProgressBar() as bar:
             checkpoint = dldmf_training.train(
-                spec, target, report=lambda now: bar.show(now.stage, now.fraction), **options
+                spec,
+                target,
+                report=lambda now: bar.show(now.stage, now.fraction),
+                note=lambda sentence: click.echo(sentence, err=True),
+                **options,
             )
     except KeyboardInterrupt:
         click.echo("Interrupted. Run the same command with --resume to carry on.", err=True)

@@ -15,6 +15,7 @@ from dldmf_model import Store
 from dldmf_model.core import usable_cores
 
 from .._catalog import Catalog
+from .._upgrade import unmeasured
 from ..jobs import Jobs, Queue
 from ._access import OPEN_PATHS
 from ._gate import Gate
@@ -64,12 +65,14 @@ class _App(FastAPI):
 def create_app(settings: Settings) -> ASGIApp:
     threads = max(1, usable_cores() // settings.workers)
     catalog = Catalog(Store(settings.store), settings.device, threads)
-    for entry in catalog.store.entries():
+    for entry in (entries := catalog.store.entries()):
         if entry.error:
             _log.warning("%s", entry.error)
         elif entry.is_default:
             catalog.load(entry.reference)
             _log.info("Serving %s on %s", entry.reference, catalog.device)
+    for reference in reversed(unmeasured(entries)):
+        catalog.upgrader.ask_for(reference)
     jobs = Jobs(catalog.store)
     queue = Queue(jobs, settings.redis, catalog.device, works=settings.redis is None)
     metrics = Metrics(jobs)

@@ -16,7 +16,7 @@ from ._load import VISIT
 from ._solving import INLINE_BODY_BYTES, INLINE_VALUES, Solving, headers_for, respond
 from ._tensors import Inference, read_inference
 
-_OPTIONS = ("field", "tolerance", "fallback", "reduce")
+_OPTIONS = ("field", "tolerance", "atol", "fallback", "reduce")
 
 
 def _reference(request: Request) -> str:
@@ -71,6 +71,7 @@ def inference_routes(solving: Solving) -> APIRouter:
         head["parameters"] = {
             "source": headers["X-DLDMF-Source"],
             "error_estimate": headers["X-DLDMF-Error-Estimate"],
+            "error_absolute": headers["X-DLDMF-Error-Absolute"],
         }
         output = {"name": "u", "datatype": f"FP{8 * u.itemsize}", "shape": u.shape}
         is_binary = inference.parameters.get("binary_data_output")

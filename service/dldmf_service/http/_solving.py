@@ -25,6 +25,7 @@ HEADERS = {
     "X-DLDMF-Model": "The NAME@VERSION that answered",
     "X-DLDMF-Source": "surrogate, solver or mixed",
     "X-DLDMF-Error-Estimate": "The worst estimate of any μ, or `unknown`",
+    "X-DLDMF-Error-Absolute": "The largest error of any value of u in its units, or `unknown`",
 }
 
 
@@ -51,13 +52,15 @@ class Solving:
 
         query = plan.query
         if _is_quick(model, plan):
-            solution = model.answer(plan)
+            found = model.attempt(plan)
         else:
             visit.reserve(4 * max(query.size, query.where.t.size * query.where.points))
-            lane = self.load.solver if len(plan.solver_rows) else self.load.surrogate
-            solution = await visit.run(lane, partial(model.answer, plan, visit.check))
+            found = plan
+        while isinstance(found, Plan):
+            plan, lane = found, self.load.solver if len(found.solver_rows) else self.load.surrogate
+            found = await visit.run(lane, partial(model.attempt, plan, visit.check))
         self._metrics.count_rows(len(query.mu), len(plan.solver_rows))
-        return Answer(model.spec, query, solution)
+        return Answer(model.spec, query, found)
 
 
 def _has_long_range(asked: SolveRequest) -> bool:
@@ -86,10 +89,13 @@ def _is_quick(model: Model, plan: Plan) -> bool:
 
 
 def headers_for(solution: Solution) -> dict[str, str]:
-    known = [estimate for estimate in solution.error_estimate if estimate is not None]
-    worst = repr(max(known)) if len(known) == len(solution.source) else "unknown"
     source = solution.source[0] if len(set(solution.source)) == 1 else "mixed"
-    return dict(zip(HEADERS, (solution.model, source, worst), strict=True))
+    worst = map(_worst, (solution.error_estimate, solution.error_absolute))
+    return dict(zip(HEADERS, (solution.model, source, *worst), strict=True))
+
+
+def _worst(errors: list[Any]) -> str:
+    return "unknown" if None in errors else repr(max(errors))
 
 
 def respond(

@@ -19,7 +19,7 @@ from ._solving import INLINE_VALUES, Solving, arguments_of, headers_for, respond
 
 _SUPPORT = {"Evaluate": True, "Gradient": True, "ApplyJacobian": True, "ApplyHessian": False}
 _DEFAULT_SIDE = 32
-_SCALARS = ("field", "tolerance", "fallback", "reduce")
+_SCALARS = ("field", "tolerance", "atol", "derivative_tolerance", "fallback", "reduce")
 
 
 def _request(

@@ -1,9 +1,8 @@
 """One attempt at one job, in a process of its own: `python -m ... STORE DEVICE JOB`.
 
-A crash or a leak here cannot hurt the worker, and cancelling is a kill.
+Cancelling it is a kill.
 """
 
-import os
 import sys
 import threading
 import time
@@ -14,23 +13,18 @@ from dldmf_client.schemas import TrainRequest
 from dldmf_model import Checkpoint, DldmfError, Spec, Store
 from dldmf_model.core import target_region
 
+from .._children import run_as_child
 from ._records import Jobs
 from ._result import result_of
 
-_NICENESS = 10  # Solves on the same machine come first.
 _SECONDS_BETWEEN_REPORTS = 0.5
 # Where each stage starts and ends on the job's own scale.
 _STAGES = {
-    "solving": (0.1, 0.3),
-    "tuning": (0.3, 0.95),
-    "training": (0.3, 0.95),
-    "validating": (0.95, 1.0),
+    "solving": (0.1, 0.15),
+    "tuning": (0.15, 0.7),
+    "training": (0.15, 0.8),
+    "validating": (0.8, 1.0),
 }
-
-
-def _leave_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # The worker holds this pipe open, and never writes to it.
-    os._exit(1)
 
 
 def _keep_beating(jobs: Jobs, job_id: str) -> None:
@@ -87,9 +81,7 @@ def attempt(jobs: Jobs, job_id: str, device: Any) -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
+    run_as_child()
     root, device, job_id = sys.argv[1:]
     jobs = Jobs(Store(root))
     threading.Thread(target=_keep_beating, args=(jobs, job_id), daemon=True).start()

@@ -11,7 +11,7 @@ def result_of(card: Card) -> JobResult:
     return JobResult(
         model=card.reference,
         error_before=card.finetune.error_before if card.finetune else None,
-        error_after=card.validation.mean_error,
+        error_after=card.finetune.error_after if card.finetune else card.validation.mean_error,
         advice=_advice(card),
     )
 

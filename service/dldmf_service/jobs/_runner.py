@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-import os
-import sys
 from asyncio import to_thread
 from contextlib import suppress
 
+from .._children import child_command, child_environment
 from ._records import Jobs
 
 LEASE_SECONDS = 15.0
@@ -15,7 +14,6 @@ LEASE_SECONDS = 15.0
 _FROZEN_SECONDS = 3 * LEASE_SECONDS
 _POLL_SECONDS = 0.2
 _ATTEMPT = f"{__package__}._attempt"
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _log = logging.getLogger("dldmf.jobs")
 
@@ -41,9 +39,9 @@ class Runner:
 
     async def _attempt(self, job_id: str) -> None:
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", _ATTEMPT, self._jobs.store.root, self._device, job_id),
+            *child_command(_ATTEMPT, self._jobs.store.root, self._device, job_id),
             stdin=asyncio.subprocess.PIPE,
-            env=os.environ | _ONE_THREAD,
+            env=child_environment(),
             start_new_session=True,  # Ctrl-C goes to the worker alone, which hands the job back.
         )
         try:

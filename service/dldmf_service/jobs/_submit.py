@@ -33,6 +33,8 @@ def _check_cost(spec: Spec, minutes: float | None) -> None:
     minutes = spec.training.minutes if minutes is None else minutes
     if not 0 < minutes <= _MOST_MINUTES:
         raise InvalidRequestError(f"minutes is {minutes:g}; it must be in (0, {_MOST_MINUTES}]")
+    if spec.training.samples:
+        raise TooLargeError("samples has no time limit, so a job cannot set it. Use `dldmf train`")
     network, (modes, batch) = spec.network, _LARGEST_CHOSEN[len(spec.axes)]
     points = (3 * (network.modes or modes)) ** len(spec.axes)
     for_a_point = network.width if network.decoder == "concat" else len(spec.outputs)

@@ -1,0 +1,176 @@
+"""Measuring a finished network against the solver, on μ that it has never been shown."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import safetensors.numpy
+
+from dldmf_model.core import (
+    DEFAULT_TOLERANCE,
+    Array,
+    Doubles,
+    Output,
+    Result,
+    Surrogate,
+    Validation,
+    log_error,
+    modelled_outputs,
+    spans,
+    transport_speeds,
+)
+
+from ._error_fit import Samples, fit_errors
+from ._sampling import draw
+from ._truth import CONVERGED, Solutions, Truth
+
+# By the number of parameters that vary.
+_SAMPLES = (32, 192, 768, 2048)
+_MOST_SAMPLES_IN_2D = 256
+# A costly equation gets fewer samples, and with them a wider margin. With fewer than the fewest,
+# its derivatives are left to the solver.
+_MOST_SECONDS = {"values": 60, "derivatives": 20}
+_FEWEST_SAMPLES = 32
+_SHARE_FOR_DERIVATIVES = 1 / 3
+_VALUES_AT_ONCE = 2**24
+_ASTRAY = 0.03
+_BRIEF = 1e-3  # Of the horizon: a miss that is over by then does not count against a model.
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Measurement:
+    error_model: bytes
+    validation: Validation
+
+
+def sample_count(truth: Truth) -> int:
+    varying = sum(low < high for low, high in truth.region.mu.values())
+    count = _SAMPLES[min(varying, len(_SAMPLES) - 1)]
+    return min(count, _MOST_SAMPLES_IN_2D) if len(truth.spec.axes) == 2 else count
+
+
+def expected_seconds(truth: Truth, seconds_for_a_row: float) -> float:
+    whole = sample_count(truth) * seconds_for_a_row
+    return sum(min(whole, limit) for limit in _MOST_SECONDS.values())
+
+
+def measure(
+    truth: Truth, surrogate: Surrogate, report: Callable[[float], None], samples: int | None = None
+) -> Measurement:
+    """Fit the error model. With `samples`, so many μ are solved however long that takes."""
+    spec, region = truth.spec, truth.region
+    # A stream of its own, so that no μ here trained the network or stopped its training.
+    rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(1,)))
+    mu = draw(spec, [region, truth.measured], samples or sample_count(truth), rng)
+    box = np.transpose([truth.measured.mu[name] for name in spec.parameters]).copy()
+    arrays = {"box": box, "bin_ends": truth.bin_ends}
+    for done, (kind, outputs) in enumerate(modelled_outputs(spec).items()):
+        seconds = np.inf if samples else _MOST_SECONDS[kind]
+        if kind == "derivatives" and not region.is_point:
+            mu = mu[: max(int(_SHARE_FOR_DERIVATIVES * len(mu)), _FEWEST_SAMPLES + 8)]
+        found = sample_errors(
+            truth, surrogate, outputs, mu, seconds, partial(_report_half, report, done)
+        )
+        if len(found.mu) < min(len(mu), _FEWEST_SAMPLES):
+            continue
+        weights = fit_errors(found, is_point=region.is_point, of_values=kind == "values")
+        arrays |= {f"{kind}.{key}": values for key, values in weights.items()}
+        if kind == "values":
+            validation = _summarise(truth, found, weights)
+    return Measurement(safetensors.numpy.save(arrays), validation)
+
+
+def _report_half(report: Callable[[float], None], halves_done: int, share: float) -> None:
+    report((halves_done + share) / 2)
+
+
+def sample_errors(
+    truth: Truth,
+    surrogate: Surrogate,
+    outputs: Sequence[Output],
+    mu: Doubles,
+    seconds: float,
+    report: Callable[[float], None],
+) -> Samples:
+    """The errors at the first of these μ, for as many as there is time."""
+    rng, started, parts, done = np.random.default_rng(3), time.process_time(), [], 0
+    is_needed, earliest_end = outputs[0].along is None, time.monotonic() + seconds
+
+    def check() -> None:
+        # The CPU's time is what counts, but the wall clock is far quicker to read.
+        may_stop = time.monotonic() > earliest_end and (done >= _FEWEST_SAMPLES or not is_needed)
+        if may_stop and time.process_time() - started > seconds:
+            raise _OutOfTimeError
+
+    rows = 2 if truth.has_own_detail(mu[:8]) else _rows_at_once(truth, len(outputs))
+    with suppress(_OutOfTimeError):
+        for part in spans(len(mu), rows):
+            parts.append(_by_bin(truth.solve(mu[part], outputs, rng, check=check), surrogate))
+            done = min(part.stop, len(mu))
+            report(min(1.0, max((time.process_time() - started) / seconds, done / len(mu))))
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return Samples(mu[:done], *columns or [np.zeros(0)] * 4)
+
+
+def _rows_at_once(truth: Truth, outputs: int) -> int:
+    return max(1, min(32, _VALUES_AT_ONCE // (outputs * truth.values_for_a_row)))
+
+
+def _by_bin(solutions: Solutions, surrogate: Surrogate) -> tuple[Doubles, ...]:
+    """The arrays of `Samples`, but for μ."""
+    truth, t, compared = solutions.truth, solutions.t, solutions.compare(surrogate)
+    edges: Array = np.searchsorted(t, np.r_[0, truth.bin_ends])
+    # With no diffusion to heal it, a notch only narrows until it slips between the points.
+    never_heals = np.isfinite(transport_speeds(truth.spec, solutions.mu))[:, None]
+    in_region = (t > 0) & (t <= truth.region.t_max * (1 + 1e-9))
+
+    def by_bin(errors: Doubles) -> Doubles:
+        errors = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
+        return np.maximum(np.maximum.reduceat(errors, edges[:-1], axis=1), errors[:, edges[1:]])
+
+    errors, worst = [], np.zeros(len(solutions.mu))
+    for output, solver in solutions.results.items():
+        own = compared[output].errors
+        # Where the solver is unsure, so are we; where it failed, the surrogate is not trusted.
+        bound = Result(None, own.span, own.error + solver.error, own.rms_error + solver.rms_error)
+        relative, absolute = by_bin(bound.relative_error), by_bin(bound.error)
+        if output.along is None:
+            # Once the network has gone astray, a later agreement with the solver is luck.
+            telling = np.where(never_heals, relative, by_bin(np.nan_to_num(own.rms_error)))
+            is_astray = telling > np.maximum(_ASTRAY, 3 * telling[:, :1])
+            relative, absolute = (
+                np.maximum(values, np.maximum.accumulate(values * is_astray, axis=1))
+                for values in (relative.clip(max=1), np.minimum(absolute, own.span[:, None]))
+            )
+        errors.append([relative, absolute])
+        counts = in_region & (solver.rms_error <= CONVERGED)
+        worst = np.maximum(worst, np.where(counts, own.relative_error, 0).max(axis=1))
+    spans_ = np.transpose([result.span for result in solutions.results.values()])
+    mean = np.max([comparison.mean_error for comparison in compared.values()], axis=0)
+    return np.transpose(errors, (2, 0, 1, 3)), spans_, mean, worst
+
+
+def _summarise(truth: Truth, found: Samples, weights: dict[str, Doubles]) -> Validation:
+    region = truth.region
+    low, high = np.transpose([region.mu[name] for name in truth.spec.parameters])
+    in_region: Array = ((low <= found.mu) & (found.mu <= high)).all(axis=1)
+    judged = in_region & ~np.isnan(found.mean_error)
+    shares = truth.bin_ends / region.t_max
+    logs = log_error(np, weights, found.mu[in_region]).reshape(-1, *found.errors.shape[1:])
+    estimates = np.exp(logs[:, :, 0, (shares > _BRIEF) & (shares < 1 + 1e-9)]).max(axis=(1, 2))
+    return Validation(
+        region=region,
+        measured=truth.measured,
+        samples=int(in_region.sum()),
+        unconverged=int(in_region.sum() - judged.sum()),
+        mean_error=float(found.mean_error[judged].clip(max=1e9).mean()) if judged.any() else 1.0,
+        worst_error=float(found.worst_error[judged].clip(max=1e9).max(initial=0)),
+        trusted_share=float((estimates <= DEFAULT_TOLERANCE).mean()),
+    )
