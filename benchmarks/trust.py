@@ -159,7 +159,8 @@ def usefulness(name: str, count: int = 2000) -> list[object]:
     request = {"t": t} | {axis: [0] for axis in model.spec.axes}
 
     def share(mu: np.ndarray, **options: object) -> str:
-        return f"{1 - len(model.plan(model.check(mu, **request, **options)).solver_rows) / len(mu):.1%}"
+        plan = model.plan(model.check(mu, **request, **options))
+        return f"{1 - len(plan.solver_rows) / len(mu):.1%}"
 
     has_zeros = not low.any()
     diffusing = (

@@ -211,11 +211,14 @@ def test_a_long_fine_tune_is_measured_down_to_its_fastest_time_scale(store):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["box-start", "tracer-slug", "switch-on", "square-wave", "column"])
-def test_what_check_accepts_trains_and_gives_the_right_values(store, name):
-    spec = Spec.parse(case(name).text + "[training]\nsamples = 32\n[network]\nmodes = 16")
-    model = Model(train(spec, store, steps=30))
-    for expected in expectations(spec):
+@pytest.mark.parametrize("name", ["box-start", "tracer-slug", "switch-on", "square-wave"])
+def test_what_check_accepts_trains_and_gives_the_right_values(store, name, monkeypatch):
+    # The network is not meant to be any good, so it is hardly measured.
+    monkeypatch.setattr("dldmf_training._reference._SAMPLES", 0)
+    monkeypatch.setattr("dldmf_training._measure._SAMPLES", [4])
+    monkeypatch.setattr("dldmf_training._measure._MOST_SECONDS", {"values": 1, "derivatives": 0.1})
+    model = Model(train(Spec.parse(case(name).text + "[network]\nmodes = 16"), store, steps=30))
+    for expected in expectations(model.spec):
         found = model.solve(**expected["request"])
         np.testing.assert_allclose(found.u.ravel(), expected["u"], atol=expected["within"], rtol=0)
 

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -19,20 +19,37 @@ MAX_AXIS = 10_000_000
 LARGEST = sys.float_info.max
 
 _MAX_REDUCED_VALUES = 10_000_000_000
+_LONGEST_KEPT_AXIS = 4096
+_DOUBLE = np.dtype(float)
 _RANGE_KEYS = ("start", "stop", "num", "endpoint")
 
 
-def grid(
-    rows: int, arrays: int, given: dict[str, Any], *, is_reduced: bool
-) -> tuple[Blocks, dict[str, int]]:
-    axes = {name: _length(name, axis) for name, axis in given.items()}
+def grid(given: dict[str, Any], check_size: Callable[[dict[str, int]], None]) -> Blocks:
+    """`check_size` gets each axis's length, before any is built."""
+    check_size(lengths := {name: _length(name, axis) for name, axis in given.items()})
+    t, *space = (_axis(name, axis) for name, axis in given.items())
+    if max(lengths.values()) > _LONGEST_KEPT_AXIS:
+        return Blocks.grid(t, *space)
+    return Blocks.of_key((t.tobytes(), *map(np.ndarray.tobytes, space)))
+
+
+def key_of(axes: Iterable[Any]) -> tuple[bytes, ...] | None:
+    """`Blocks.key` straight from a request's axes, if they are already just what a grid holds."""
+    key = []
+    for axis in axes:
+        is_plain = type(axis) is np.ndarray and axis.dtype is _DOUBLE and axis.ndim == 1
+        if not (is_plain and 0 < len(axis) <= _LONGEST_KEPT_AXIS):
+            return None
+        key.append(axis.tobytes())
+    return tuple(key)
+
+
+def check_grid_size(rows: int, arrays: int, is_reduced: bool, axes: dict[str, int]) -> None:
     if is_reduced:  # One μ's whole grid is held at a time, and every μ's is computed.
         _check_size(1, arrays, axes)
         _check_size(rows, arrays, axes, _MAX_REDUCED_VALUES)
         axes = {"t": axes["t"]}
     _check_size(rows, arrays, axes)
-    t, *space = [_axis(name, axis)[None] for name, axis in given.items()]
-    return Blocks(t, space), axes
 
 
 def scattered(

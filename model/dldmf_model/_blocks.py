@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+import numpy as np
+
 from ._arrays import Doubles
 
 
@@ -18,6 +20,13 @@ class Blocks:
 
     t: Doubles
     space: Sequence[Doubles]
+    key: tuple[bytes, ...] | None = None
+    """For a grid that is small enough to keep things for, the bytes of t and of each axis."""
+
+    @classmethod
+    def of_key(cls, key: tuple[bytes, ...]) -> "Blocks":
+        t, *space = (np.frombuffer(axis)[None] for axis in key)
+        return cls(t, space, key)
 
     @classmethod
     def grid(cls, t: Doubles, *axes: Doubles) -> "Blocks":

@@ -67,8 +67,9 @@ class Characteristics:
         budget: Budget,
     ) -> None:
         self._spec = spec = floors.spec
-        self._initial, self._floors, self._mu, self._detail = initial, floors, mu[None], detail
+        self._initial, self._mu, self._detail = initial, mu[None], detail
         self._outputs, self._goals, self._budget = outputs, goals, budget
+        self._spans = self._least = np.array([floors.span(o, self._mu) for o in outputs])
         self._speed = transport_speeds(spec, self._mu)[0]
         self._parameters = dict(zip(spec.parameters, mu, strict=True))
 
@@ -119,11 +120,10 @@ class Characteristics:
                 values[:, *place], found = self._follow(tile.space[0][:, None] - self._speed * t, t)
                 errors[:, :, *place[:2]] = np.maximum(errors[:, :, *place[:2]], found.max(axis=-1))
 
-        results = []
-        for output, value, error, relative in zip(self._outputs, values, *errors, strict=True):
-            span = np.maximum(np.ptp(value), self._floors.span(output, self._mu))
-            results.append(Result(value[None], span, error[None], relative[None]))
-        return results
+        return [
+            Result(value[None], span, error[None], relative[None])
+            for value, span, error, relative in zip(values, self._spans, *errors, strict=True)
+        ]
 
     def _follow(self, origin: Doubles, t: Doubles) -> tuple[Doubles, Doubles]:
         """The outputs [output, ...] at t, and their errors [absolute or relative, output, ...]."""
@@ -135,7 +135,6 @@ class Characteristics:
                 for f, _ in self._odes.values()
             ]
         )
-        floors = np.array([self._floors.span(output, self._mu) for output in self._outputs])
         fine, steps = self._march(start, t.ravel(), _FIRST_STEPS), _FIRST_STEPS
         relative_goal = np.array([[min(goal.rms, goal.pointwise)] for goal in self._goals])
         absolute_goal = np.array([[goal.absolute] for goal in self._goals])
@@ -143,11 +142,12 @@ class Characteristics:
             steps *= 2
             coarse, fine = fine, self._march(start, t.ravel(), steps)
             error = abs(fine - coarse)
-            # Neither the RMS nor the span is known, but the values asked for are sure of this much.
-            sure = np.minimum(abs(fine), np.ptp(fine, axis=1, keepdims=True))
-            errors = np.array([error, error / np.fmax(sure, floors)])
+            # The RMS is not known, so each value is held to its own size, or to the span if less.
+            spans = np.fmax(self._spans, np.ptp(fine, axis=1, keepdims=True))
+            errors = np.array([error, error / np.fmax(np.minimum(abs(fine), spans), self._least)])
             is_met = (errors[0] <= absolute_goal) & (errors[1] <= relative_goal)
             if is_met.all() or not np.isfinite(start).all():
+                self._spans = spans
                 return fine.reshape(-1, *t.shape), errors.reshape(2, -1, *t.shape)
 
     def _march(self, state: Doubles, t: Doubles, steps: int) -> Doubles:
@@ -188,7 +188,7 @@ class Characteristics:
         ends = [*np.linspace(left, right, _FIRST_PANELS + 1), np.nextafter(right, left)]
         edges = np.unique([*ends, *lows[0], *highs[0], *self._detail.start.scans["x"].breaks])
         low, high, total, errors = edges[:-1], edges[1:], 0.0, np.zeros((2, 1))
-        (goal,), floor = self._goals, self._floors.span(Output(0), self._mu)[0]
+        (goal,), floor = self._goals, self._least.item()
         allowed = min(min(goal.rms, goal.pointwise) * floor, goal.absolute) / 4
         quadrature_error = 0.0
         while len(low):

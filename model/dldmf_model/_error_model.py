@@ -9,6 +9,7 @@ import safetensors
 import safetensors.numpy
 
 from ._arrays import Array, Doubles, Singles
+from ._blocks import Blocks
 from ._errors import CheckpointError
 from ._output import Output
 from ._spec import Spec
@@ -19,7 +20,6 @@ LARGEST_ESTIMATE = 0.1
 
 # Lets float32(0.1) and 0.1 * 3 count as on a face that is at 0.1 or 0.3.
 _ROUNDING = 1e-6
-_MOST_CACHED_TIMES = 4096
 
 
 def modelled_outputs(spec: Spec) -> dict[str, list[Output]]:
@@ -62,9 +62,14 @@ class ErrorModel:
         self._program((Output(0),))  # Now, and not during the first request.
 
     def estimate(
-        self, mu: Doubles, t: Doubles, latest: float, outputs: tuple[Output, ...], exact_start: bool
+        self,
+        mu: Doubles,
+        where: Blocks,
+        latest: float,
+        outputs: tuple[Output, ...],
+        exact_start: bool,
     ) -> Doubles:
-        """[output × relative or absolute, mu]: the largest errors at the times t, or inf.
+        """[output × relative or absolute, mu]: the largest errors at `where`'s times, or inf.
 
         The relative error is the larger of the RMS's and that of any value over the span. With
         `exact_start`, the surrogate is not asked at t = 0.
@@ -72,10 +77,10 @@ class ErrorModel:
         program = self._program(outputs)
         if program is None or latest > self.latest:
             return np.full((2 * len(outputs), len(mu)), math.inf)
-        if t.size <= _MOST_CACHED_TIMES:
-            bins = self._bins_of_bytes(t.tobytes(), exact_start)
+        if where.key:
+            bins = self._bins_of_bytes(where.key[0], exact_start)
         else:
-            bins = self._bins(t, exact_start)
+            bins = self._bins(where.t, exact_start)
         errors = np.empty((2 * len(outputs), len(mu)))
         program((mu, bins, *errors), len(mu))
         return errors

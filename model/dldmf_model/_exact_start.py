@@ -52,10 +52,8 @@ class ExactStart:
             blocks = np.flatnonzero(where.t[:, 0] == 0)
             for own, output in zip(values, outputs, strict=True):
                 own[:, blocks, 0] = self._values(output, mu, [x[blocks] for x in where.space])
-        elif where.t.size + where.points <= _MOST_CACHED_VALUES and self._is_fixed(outputs):
-            times, start = self._of_grid(
-                outputs, where.t.tobytes(), *map(np.ndarray.tobytes, where.space)
-            )
+        elif where.key and where.points <= _MOST_CACHED_VALUES and self._is_fixed(outputs):
+            times, start = self._of_grid(outputs, where.key)
             values[:, :, :, times] = start
         else:
             for own, output in zip(values, outputs, strict=True):
@@ -70,8 +68,8 @@ class ExactStart:
             )
         return found
 
-    def _on_grid(self, outputs: tuple[Output, ...], *axes: bytes) -> tuple[Array, Array]:
-        where = Blocks.grid(*map(np.frombuffer, axes))
+    def _on_grid(self, outputs: tuple[Output, ...], key: tuple[bytes, ...]) -> tuple[Array, Array]:
+        where = Blocks.of_key(key)
         times = np.flatnonzero(where.t[0] == 0)
         start = [self._values(output, self._any_mu, where.space) for output in outputs]
         singles = np.array(start, np.float32)[:, :, :, None]

@@ -127,7 +127,7 @@ class Model:
             )
         exact_start = self._start.covers(query)
         errors = self._error_model.estimate(
-            query.mu, query.where.t, query.latest, query.outputs, exact_start
+            query.mu, query.where, query.latest, query.outputs, exact_start
         )
         return Plan(query, errors, self._router.solver_rows(query, errors), exact_start)
 

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Doubles
-from ._axes import LARGEST, extremes, grid, outside, scattered
+from ._axes import LARGEST, check_grid_size, extremes, grid, key_of, outside, scattered
 from ._blocks import Blocks
 from ._discretise import make_basis
 from ._errors import InvalidRequestError, TooLargeError, quote, unknown
@@ -86,6 +86,8 @@ class QueryChecker:
             (name, left - beyond * (right - left), right + beyond * (right - left))
             for name, (left, right) in zip(spec.axes, spec.domain.intervals, strict=True)
         ]
+        # Callers mostly ask on the same few grids.
+        self._known_grid = lru_cache(8)(lambda key: self._checked(Blocks.of_key(key)))
 
     def check(
         self,
@@ -121,14 +123,22 @@ class QueryChecker:
                 y = more[0] if more else None
         if points is None:
             given = {"t": t, "x": x} if len(spec.axes) == 1 else {"t": t, "x": x, "y": y}
-            where, axes = grid(len(rows), 1 + len(along), given, is_reduced=reduce is not None)
+            sizes = (len(rows), 1 + len(along), reduce is not None)
+            if key := key_of(given.values()):
+                where, axes, times = self._known_grid(key)
+                check_grid_size(*sizes, axes)
+            else:
+                where = grid(given, partial(check_grid_size, *sizes))
+                where, axes, times = (
+                    self._known_grid(where.key) if where.key else self._checked(where)
+                )
+            if reduce is not None:
+                axes = {"t": axes["t"]}
         elif x is None and y is None and t is None:
             where, axes = scattered(len(rows), 1 + len(along), points, spec.axes)
+            times = self._checked(where)[2]
         else:
             raise InvalidRequestError("give either points or a grid's axes, but not both")
-        for (name, low, high), values in zip(self._reach, where.space, strict=True):
-            extremes(name, values, low, high)
-        times = extremes("t", where.t, 0.0, LARGEST)
 
         fields = spec.outputs
         if field is not None and field not in fields:
@@ -163,6 +173,13 @@ class QueryChecker:
             tuple(axes),
             (*axes.values(),),
         )
+
+    def _checked(self, where: Blocks) -> tuple[Blocks, dict[str, int], tuple[float, float]]:
+        """With the length of each axis, and the earliest and the latest time."""
+        for (name, low, high), values in zip(self._reach, where.space, strict=True):
+            extremes(name, values, low, high)
+        lengths = dict(zip(("t", *self._spec.axes), where.shape[1:], strict=True))
+        return where, lengths, extremes("t", where.t, 0.0, LARGEST)
 
     def _along(self, derivatives: Sequence[str]) -> tuple[str, ...]:
         known = (*self._spec.axes, "t")

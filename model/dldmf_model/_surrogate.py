@@ -110,6 +110,8 @@ class Surrogate:
 
     def _features(self, where: Blocks) -> list[Array]:
         axes = enumerate(where.space)
+        if where.key:
+            return [self._of_grid(axis, x) for axis, x in enumerate(where.key[1:])]
         if len(where.t) == 1:
             return [self._of_grid(axis, x.tobytes()) for axis, x in axes]
         return [self.backend.hold(self._basis.features(axis, x, np.float32)) for axis, x in axes]
