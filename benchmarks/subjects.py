@@ -131,8 +131,11 @@ class Cdr(Subject):
         return mu[:, 1] >= 1e-2
 
     def jacobian(self, mu: np.ndarray, t: np.ndarray) -> np.ndarray:
-        points = 2048 if mu[:, 1].min() >= 0.1 else 8192
-        return cdr.jacobian(mu, t, self._start, points=points, first_step=self._first_step(mu))
+        """The derivative by ν is a spike as wide as √(ν t), so the early times get more points."""
+        parts = ((t[t < 3e-3], 32768), (t[t >= 3e-3], 2048 if mu[:, 1].min() >= 0.1 else 4096))
+        options = {"initial": self._start, "first_step": self._first_step(mu)}
+        found = [cdr.jacobian(mu, times, points=points, **options) for times, points in parts]
+        return np.concatenate(found, axis=1)
 
 
 class Flow(Subject):
@@ -258,7 +261,9 @@ SUBJECTS = {
     "cdr-paper": lambda: Cdr("`cdr-paper`", _bundled("cdr-paper"), 300),
     "navier-stokes": lambda: Flow("`navier-stokes`", _bundled("navier-stokes"), 24, 3, 8),
     "undertrained": lambda: Cdr(
-        "`cdr` after 400 steps", _trained(_bundled("cdr").spec, steps=400), 200
+        "`cdr` after 400 steps",
+        _trained(Spec.parse(_bundled("cdr").spec.text.replace("samples =", "#")), steps=400),
+        200,
     ),
     "fine-tune": lambda: Cdr("`cdr` tuned at ρ = 300 to t = 160", _long_fine_tune(), 100, 5),
     "brake": lambda: Brake(

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import dldmf_model
 from dldmf_client import Client
@@ -20,6 +21,7 @@ RELEASED = {
     "navier-stokes@454e5a2e8292",
 }
 SLAB = {"mu": [1.4, 18], "x": [0.05, 0.25], "t": [1e5]}
+BRAKE = {"mu": [1e6, 40], "x": [0, 0.01], "t": [400]}
 
 
 def copy_of_store(folder, only=None):
@@ -100,7 +102,7 @@ def test_an_upgrade_keeps_the_names_and_every_old_file(upgraded, tmp_path):
     for path in (DATA / "format-1-store/models/brake").rglob("*.*"):
         relative = path.relative_to(DATA / "format-1-store")
         assert (upgraded.root / relative).read_bytes() == path.read_bytes()
-    assert Model(upgraded.read("brake")).solve([1e6, 40], x=[0], t=[400]).source == ["surrogate"]
+    assert Model(upgraded.read("brake")).solve(**BRAKE, tolerance=0.03).source == ["surrogate"]
     assert "Nothing needs" in dldmf("models", "upgrade", "--store", upgraded.root).stdout
 
     # The measurement travels with its folder, and counts for no other version.
@@ -113,22 +115,20 @@ def test_an_upgrade_keeps_the_names_and_every_old_file(upgraded, tmp_path):
 
 @pytest.mark.slow
 def test_the_service_measures_old_versions_by_itself(tmp_path):
-    store = copy_of_store(tmp_path, ["slab"])
-    (store.root / "models/slab/a0a9a36c6af7/error_model_2.safetensors").write_bytes(b"torn")
+    store = copy_of_store(tmp_path, ["brake"])
+    (store.root / "models/brake/c3ea5707c63f/error_model_2.safetensors").write_bytes(b"torn")
     with Server(store.root) as server, Client(server.url) as client:
-        first = client.solve("slab", **SLAB)
+        first = client.solve("brake", **BRAKE)
         assert first.source == ["solver"]
-        wait_until(lambda: store.read("slab").error_model, 400)
-        later = client.solve("slab", **SLAB)
+        wait_until(lambda: store.read("brake").error_model, 400)
+        later = client.solve("brake", **BRAKE)
     assert (later.model, later.source) == (first.model, ["surrogate"])
     np.testing.assert_allclose(later.u, first.u, atol=later.error_absolute[0])
 
 
 def test_an_error_model_of_the_wrong_shape_is_refused(store):
-    import safetensors.numpy
-
     cdr = store.read("cdr")
     arrays = safetensors.numpy.load(cdr.error_model) | {"values.output_bias": np.zeros((2000, 58))}
     files = {**cdr.files, "error_model.safetensors": safetensors.numpy.save(arrays)}
     with pytest.raises(CheckpointError, match="output_bias"):
-        Model(Checkpoint.create(cdr.card, files))
+        Checkpoint.create(cdr.card, files)

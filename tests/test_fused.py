@@ -104,7 +104,7 @@ def test_a_grid_that_is_only_nearly_even_is_not_taken_for_one(cdr):
 def test_the_bundled_models_on_a_line_need_no_onnxruntime(name, monkeypatch):
     monkeypatch.setattr(Graph, "_session", None)
     model, mu = dldmf_model.load(name, device="cpu"), [3, 2, 2]
-    found = model.jacobian(mu, x=[1, 2], t=[0.5], derivatives=["x", "t"])
+    found = model.jacobian(mu, x=[1, 2], t=[0.5], derivatives=["x", "t"], fallback="none")
     np.testing.assert_allclose(
         model.solve(mu, points=[[1, 0.5], [2, 0.5]]).u, found.u[0], atol=1e-6
     )

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from ._arrays import Array
 from ._card import FORMAT, Card, Description
+from ._error_file import read_error_model
 from ._errors import CheckpointError, SpecError, first_problem, quote
 from ._files import write_durably
 from ._spec import Spec
@@ -111,6 +112,8 @@ class Checkpoint:
         spec = Spec.parse(card.spec, lambda field, _: verified(data_file(field)))
         if card.name != spec.name:  # The spec's name is known to be safe as a folder's.
             raise CheckpointError(f"its {CARD} is corrupt: its name is not its spec's")
+        if card.format > 1:
+            read_error_model(spec, files[ERROR_MODEL])
         return cls(card, spec, files)
 
     def write(self, folder: Path) -> None:

@@ -61,7 +61,8 @@ class DetailFinder:
     def find(self, mu: Doubles, end: float = 0.0) -> list[Detail]:
         """For each μ, over the domain and from time 0 to `end`."""
         # Rounded up, so that most requests find the scan of an earlier one.
-        end = self._spec.horizon * 2.0 ** math.ceil(math.log2(max(end / self._spec.horizon, 1)))
+        horizon = self._spec.horizon
+        end = max(end, horizon * 2.0 ** math.ceil(math.log2(min(max(end / horizon, 1), 1e100))))
         if not self._columns:
             return [self._for_any_mu(end)] * len(mu)
         distinct, index = np.unique(mu[:, self._columns], axis=0, return_inverse=True)

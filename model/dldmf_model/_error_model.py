@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from ._arrays import Array, Doubles, Singles
 from ._blocks import Blocks
-from ._errors import CheckpointError
+from ._error_file import modelled_outputs, read_error_model
 from ._output import Output
 from ._spec import Spec
 from .fused import Program, Stage, symbols
@@ -20,15 +18,6 @@ LARGEST_ESTIMATE = 0.1
 
 # Lets float32(0.1) and 0.1 * 3 count as on a face that is at 0.1 or 0.3.
 _ROUNDING = 1e-6
-
-
-def modelled_outputs(spec: Spec) -> dict[str, list[Output]]:
-    """The outputs of each of the error model's two networks, in the order of its last layer."""
-    fields, variables = range(len(spec.outputs)), (*spec.parameters, *spec.axes, "t")
-    return {
-        "values": [Output(field) for field in fields],
-        "derivatives": [Output(field, along) for field in fields for along in variables],
-    }
 
 
 def log_error(xp: Array, weights: Mapping[str, Array], mu: Array) -> Array:
@@ -54,7 +43,7 @@ class ErrorModel:
         self.latest = -math.inf
         """The latest time that was measured."""
         if content is not None:
-            self._box, self._bin_ends, self._networks = _read(spec, content)
+            self._box, self._bin_ends, self._networks = read_error_model(spec, content)
             self._bin_ends = self._bin_ends * (1 + _ROUNDING)
             self.latest = float(self._bin_ends[-1])
         self._program = cache(self._trace)
@@ -112,31 +101,3 @@ class ErrorModel:
                     known = symbols.cast(symbols.where(is_known, error, math.inf), 8)
                     results.append(symbols.where(is_outside, math.inf, known))
         return Program(2, results)
-
-
-def _read(spec: Spec, content: bytes) -> tuple[Doubles, Doubles, dict[str, dict[str, Doubles]]]:
-    """The box [low or high, parameter], the bins' ends and the networks, all of checked shapes."""
-    try:
-        arrays = safetensors.numpy.load(content)
-        count, bins = len(spec.parameters), arrays["bin_ends"].size
-        expected, networks = {"box": (2, count), "bin_ends": (max(bins, 1),)}, {}
-        for name, outputs in modelled_outputs(spec).items():
-            if name == "derivatives" and f"{name}.inner" not in arrays:
-                continue
-            width, size = len(arrays[f"{name}.inner"]), 2 * bins * len(outputs)
-            shapes = {
-                "magnifier": (1, count),
-                "first": (2 * count + 1, width),
-                "inner": (width, width),
-                "inner_bias": (1, width),
-                "output": (width, size),
-                "output_bias": (1, size),
-            }
-            expected |= {f"{name}.{key}": shape for key, shape in shapes.items()}
-            networks[name] = {key: arrays[f"{name}.{key}"] for key in shapes}
-    except (safetensors.SafetensorError, KeyError, TypeError) as error:
-        raise CheckpointError(f"the error model is corrupt: {error!r}") from None
-    for key, shape in expected.items():
-        if key not in arrays or arrays[key].shape != shape or not np.isfinite(arrays[key]).all():
-            raise CheckpointError(f"the error model is corrupt: {key} must be finite and {shape}")
-    return arrays["box"], arrays["bin_ends"], networks

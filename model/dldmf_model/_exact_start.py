@@ -7,12 +7,11 @@ import numpy as np
 
 from ._arrays import Array, Doubles
 from ._blocks import Blocks
-from ._errors import InvalidRequestError, NonFiniteError
+from ._errors import NonFiniteError
 from ._initial import InitialCondition
 from ._output import Output
 from ._query import Query
 from ._reduction import Reduction
-from ._scan import TooIntricateError
 from ._spec import Spec
 
 _MOST_CACHED_VALUES = 2**14
@@ -77,15 +76,10 @@ class ExactStart:
 
     def fill_reduced(self, values: Array, query: Query, reduction: Reduction, mu: Doubles) -> None:
         """Write into `values` [output, mu, 1, time], for a reduction over the domain."""
-        try:
-            if self._spec.has_fixed_start:
-                start = self._fixed_reduction(query.field, reduction.kind)
-            else:
-                start = self._initial.reduce(query.field, mu, reduction.kind)
-        except TooIntricateError:
-            raise InvalidRequestError(
-                "the initial condition has too many jumps or narrow peaks to reduce at t = 0"
-            ) from None
+        if self._spec.has_fixed_start:
+            start = self._fixed_reduction(query.field, reduction.kind)
+        else:
+            start = self._initial.reduce(query.field, mu, reduction.kind)
         is_start = query.where.t[0] == 0
         values[1:, :, :, is_start] = 0
         values[0][:, :, is_start] = reduction.gain * start[:, None, None]

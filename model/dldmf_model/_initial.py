@@ -41,7 +41,6 @@ class InitialCondition:
         shortest = min(right - left for left, right in spec.domain.intervals)
         self.finest_wave = math.pi * max(counts, default=0) / shortest
         """The highest wavenumber that a file could hold."""
-        self._definitions = {**starts, **spec.derived}
         self.formula = cache(self._formula)
         self._interpolant = cache(self._interpolate)
         self._fixed_projection = lru_cache(16)(self._project)
@@ -51,15 +50,19 @@ class InitialCondition:
         spec, along = self._spec, output.along
         of_files = {name for name, (field, _) in spec.derivatives.items() if field in self._samples}
 
-        def at_start(formula: Expression, t: Expression = 0.0) -> Expression:
+        def at_start(formula: Expression) -> Expression:
             if not is_local(formula):
                 raise LookupError
             held = names(formula) & spec.derivatives.keys() - of_files
-            return _short(substitute(formula, {"t": t} | {name: of(name, t) for name in held}))
+            return _short(substitute(formula, {"t": 0.0, **{name: of(name) for name in held}}))
 
-        def of(name: str, t: Expression) -> Expression:
+        def of(name: str) -> Expression:
             field, order = spec.derivatives[name]
-            found = field if field in self._samples else at_start(self._definitions[field], t)  # type: ignore[arg-type]
+            if field in spec.derived:
+                found = at_start(spec.derived[field])
+            else:
+                start = spec.initial[spec.fields.index(field)]
+                found = field if isinstance(start, np.ndarray) else start
             return self._along_axes(found, order)
 
         def in_time(name: str) -> Expression:
@@ -74,7 +77,7 @@ class InitialCondition:
         try:
             if along == "t":
                 return at_start(in_time(field))
-            start = of(field, 0.0)
+            start = of(field)
             if along is None:
                 return start
             return differentiate(

@@ -20,14 +20,6 @@ from ._spec import Spec
 from ._spectral import Attempt, Discretiser
 from ._stepping import Budget, OutOfWorkError
 
-OUT_OF_WORK = (
-    "it ran out of work: the problem is too stiff, too sharp or too long for its budget. Try a "
-    "larger tolerance or earlier times"
-)
-TOO_INTRICATE = (
-    "a formula has too many jumps or narrow peaks to resolve. Use fewer, or ask for earlier times"
-)
-
 _MODES_AT_ONCE = 2**19
 _FEATURES_AT_ONCE = 2**21
 _MOST_POOLED_DETAILS = 8
@@ -161,8 +153,7 @@ class Refinement:
                     pending += [group.take(part) for part in spans(len(group.rows), 1)]
                     continue
                 for row in range(len(group.rows)):
-                    cause = OUT_OF_WORK if isinstance(error, OutOfWorkError) else TOO_INTRICATE
-                    self._give_up(group.take([row]), cause)
+                    self._give_up(group.take([row]), str(error))
         return self._failures
 
     def _advance(self, group: _Group, t: Doubles, most_levels: Doubles) -> list[_Group]:
@@ -290,7 +281,7 @@ class Refinement:
             if self._task.modes_to_judge is not None:
                 self._record(group, index, np.array([0]))
             cause = cause or self._explain(group, index)
-        self._failures[int(group.rows[0])] = cause or OUT_OF_WORK
+        self._failures[int(group.rows[0])] = cause or "the place of its extreme does not settle"
 
     def _explain(self, group: _Group, index: int) -> str | None:
         assert group.coarse is not None

@@ -9,6 +9,7 @@ import numpy as np
 
 from ._arrays import Array, Doubles
 from ._enclosure import Encloser, Enclosure
+from ._errors import TooLargeError
 from ._expression import INVERSE_LAPLACIAN, Call, Expression, evaluate, names
 
 Range = tuple[float, float]
@@ -24,8 +25,11 @@ _STEEP_SHARE = 1 / 16
 _ANCHORS = 7
 
 
-class TooIntricateError(Exception):
-    """A formula has more peaks and jumps than can be listed."""
+class TooIntricateError(TooLargeError):
+    def __str__(self) -> str:
+        return (
+            "a formula has too many jumps or narrow peaks to resolve. Use fewer, or earlier times"
+        )
 
 
 def _none() -> Doubles:

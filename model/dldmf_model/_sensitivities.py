@@ -17,7 +17,6 @@ _FIRST_STEP = 1e-5  # Of the variable's own size.
 _LARGEST_STEP = 1e-2
 _LEAST_SIZE = 1e-7  # Of a linear range, for a value so near 0 that it gives no scale.
 _WANTED_BEND = 1e-4  # The second difference over the first.
-_NOISE = 1e-9  # A difference below this share of the solution may be mostly rounding.
 
 
 @dataclass(frozen=True)
@@ -82,11 +81,14 @@ class Stencil:
         first = values[:, place] - values[:, 0]
         return first, (values[:, place + 1] - values[:, place] - first) / 2
 
-    def adapt(self, name: str, first: Doubles, second: Doubles) -> None:
-        """Choose the next steps from the differences' sizes [mu], as shares of the solution."""
+    def adapt(self, name: str, first: Doubles, second: Doubles, noise: float) -> None:
+        """Choose the next steps from the differences' sizes [mu], as shares of the solution.
+
+        A difference below the share `noise` may be mostly rounding.
+        """
         with np.errstate(all="ignore"):
-            factor = np.where(second > _NOISE, np.minimum(_WANTED_BEND * first / second, 1), 1)
-        is_noise = (second <= _NOISE) & ((first < _NOISE) | (second > _WANTED_BEND * first))
+            factor = np.where(second > noise, np.minimum(_WANTED_BEND * first / second, 1), 1)
+        is_noise = (second <= noise) & ((first < noise) | (second > _WANTED_BEND * first))
         factor = np.nan_to_num(np.where(is_noise, 30.0, factor.clip(min=1e-3)), nan=1.0)
         largest: Array = _LARGEST_STEP
         if name != "t":

@@ -14,7 +14,7 @@ from ._detail import ProblemDetailFinder
 from ._initial import InitialCondition
 from ._output import Floors, Goal, Output, Result
 from ._reduction import Reduction
-from ._refinement import OUT_OF_WORK, TOO_INTRICATE, Refinement, Task, effort_for
+from ._refinement import Refinement, Task, effort_for
 from ._resolution import Resolution
 from ._scan import TooIntricateError
 from ._spec import Spec
@@ -84,7 +84,10 @@ class Solver:
             for output in outputs
         ]
         task = Task(outputs, goals, reduction, modes_to_judge, Budget(0, check))
-        task.budget.work, failures = self._effort.work_for_a_call * task.copies, dict[int, str]()
+        task.budget.work, failures = (
+            self._effort.work_for_a_call * min(task.copies, 2),
+            dict[int, str](),
+        )
         with np.errstate(all="ignore"):
             is_local = np.isfinite(transport_speeds(self._spec, mu))
             is_local &= can_follow(self._spec, outputs, reduction)
@@ -106,7 +109,7 @@ class Solver:
                 try:
                     found = self._follow(mu[row], where, task)
                 except (OutOfWorkError, TooIntricateError) as error:
-                    failures[row] = OUT_OF_WORK if type(error) is OutOfWorkError else TOO_INTRICATE
+                    failures[row] = str(error)
                     continue
                 if all((f.excess(goal) <= 1).all() for f, goal in zip(found, goals, strict=True)):
                     del failures[row]

@@ -20,6 +20,7 @@ from ._stepping import Budget, StepControl, integrate
 from ._system import System
 
 _EPSILON = float(np.finfo(float).eps)
+_NOISE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -126,10 +127,13 @@ class Discretiser:
                 series[output] = Series(slope, 0 * hidden, missed * self.initial.finest_wave)
             else:
                 series[output] = _difference(basis, stencil, output.along, own, asked)
+        # Each copy's own eigenfunctions are only as exact as their largest eigenvalue allows.
+        noise = max(_NOISE, 10 * _EPSILON * basis.modes**4 * spec.has_varying_boundary)
         for name in stencil.variables:
             size = np.maximum(basis.rms(by_copy[:, 0, :, : len(spec.fields)]), control.floor)
             differences = stencil.differences(name, by_copy[:, :, :, : len(spec.fields)])
-            stencil.adapt(name, *((basis.rms(d) / size).max(axis=(1, 2)) for d in differences))
+            first, second = ((basis.rms(d) / size).max(axis=(1, 2)) for d in differences)
+            stencil.adapt(name, first, second, noise)
 
         # On an interval, fine eigenfunctions also carry the ends' values.
         return Attempt(

@@ -19,7 +19,11 @@ _OUTPUT_CHUNK = 2**15  # Modes that are carried to their output times at once.
 
 
 class OutOfWorkError(Exception):
-    """The work budget is spent."""
+    def __str__(self) -> str:
+        return (
+            "it ran out of work: the problem is too stiff, too sharp or too long for its budget. "
+            "Try a larger tolerance or earlier times"
+        )
 
 
 class Budget:

@@ -11,7 +11,8 @@ from ._checkpoint import ERROR_MODEL, WEIGHTS, data_file
 from ._detail import ProblemDetail
 from ._device import Device, choose_device
 from ._discretise import make_basis, make_system
-from ._error_model import LARGEST_ESTIMATE, log_error, modelled_outputs
+from ._error_file import modelled_outputs
+from ._error_model import LARGEST_ESTIMATE, log_error
 from ._errors import first_problem, listing, quote, unknown
 from ._expression import evaluate, show
 from ._files import write_durably
@@ -20,7 +21,6 @@ from ._numbers import as_list
 from ._output import ERROR_FLOOR, Goal, Output, Result
 from ._query import DEFAULT_TOLERANCE, MAX_BATCH, Query, QueryChecker
 from ._routing import Plan
-from ._scan import TooIntricateError
 from ._settings import NetworkSettings, Scales, Table, TrainingSettings
 from ._solver import Solver
 from ._spec_file import mistake
@@ -64,7 +64,6 @@ __all__ = [
     "Surrogate",
     "System",
     "Table",
-    "TooIntricateError",
     "TrainingRecord",
     "TrainingSettings",
     "Validation",

@@ -71,9 +71,8 @@ def choose_modes(
 
     def suits_the_start(modes: int) -> bool:
         start = spectrum[: len(spec.fields), :, 0]
-        return bool(
-            (basis.rms(start * (index >= modes)) <= _TAIL_AT_THE_START * basis.rms(start)).all()
-        )
+        size = np.maximum(basis.rms(start), 1e-6 * magnitude[: len(start), None])
+        return bool((basis.rms(start * (index >= modes)) <= _TAIL_AT_THE_START * size).all())
 
     def suffices(modes: int) -> bool:
         return tail(modes) <= (_SLOW_TAIL if tail(2 * modes) > tail(modes) / 5 else _TAIL)

@@ -12,9 +12,10 @@ from torch import Tensor
 from dldmf_model.core import LARGEST_ESTIMATE, Doubles, log_error
 
 _WIDTH = 32
-_STEPS = (400, 3000)  # One for each sample, within these.
+_STEPS = (500, 6000)  # One for each sample, within these.
 _ROWS_IN_A_STEP = 512
-_QUANTILE = 0.995
+# So many samples lie above the quantile that is fitted, but it stays within these.
+_SAMPLES_ABOVE, _QUANTILES = 20, (0.9, 0.995)
 _COVERAGE = 0.99
 _CALIBRATION_SHARE = 1 / 3
 # No tolerance that a surrogate is asked for lies below the first two, or above the third.
@@ -96,11 +97,14 @@ def _regress(mu: Doubles, target: Doubles, steps: int) -> dict[str, Doubles]:
 
     given, wanted = torch.asarray(mu), torch.asarray(target)
     optimizer = SOAP(layers.parameters(), weight_decay=0.01, max_precondition_dim=2 * _WIDTH)
+    above = 1 - np.clip(1 - _SAMPLES_ABOVE / len(mu), *_QUANTILES)
     for step in range(steps):
+        # From the median: a high quantile comes down far too slowly once it has overshot.
+        quantile = 1 - 0.5 * (2 * above) ** min(1, 1.5 * step / steps)
         optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / steps)
         rows = torch.randperm(len(mu))[:_ROWS_IN_A_STEP]
         miss = wanted[rows] - log_error(torch, weights(), given[rows])
         optimizer.zero_grad()
-        torch.maximum(_QUANTILE * miss, (_QUANTILE - 1) * miss).mean().backward()
+        torch.maximum(quantile * miss, (quantile - 1) * miss).mean().backward()
         optimizer.step()
     return {name: np.ascontiguousarray(value.detach()) for name, value in weights().items()}

@@ -109,7 +109,7 @@ def sample_errors(
         if may_stop and time.process_time() - started > seconds:
             raise _OutOfTimeError
 
-    rows = 2 if truth.has_own_detail(mu[:8]) else _rows_at_once(truth, len(outputs))
+    rows = min(truth.rows_at_once(mu), _VALUES_AT_ONCE // (len(outputs) * truth.values_for_a_row))
     with suppress(_OutOfTimeError):
         for part in spans(len(mu), rows):
             parts.append(_by_bin(truth.solve(mu[part], outputs, rng, check=check), surrogate))
@@ -117,10 +117,6 @@ def sample_errors(
             report(min(1.0, max((time.process_time() - started) / seconds, done / len(mu))))
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     return Samples(mu[:done], *columns or [np.zeros(0)] * 4)
-
-
-def _rows_at_once(truth: Truth, outputs: int) -> int:
-    return max(1, min(32, _VALUES_AT_ONCE // (outputs * truth.values_for_a_row)))
 
 
 def _by_bin(solutions: Solutions, surrogate: Surrogate) -> tuple[Doubles, ...]:

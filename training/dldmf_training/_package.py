@@ -11,6 +11,9 @@ from ._errors import TrainingError
 from ._measure import measure
 from ._reference import Reference
 
+# Times the error of keeping the start. A run of a few seconds can be worse than that, and is safe.
+_DIVERGED = 5.0
+
 
 def as_served(blueprint: Blueprint, files: Mapping[str, bytes]) -> Surrogate:
     """The exported graph is what will answer, so it is what is measured."""
@@ -21,7 +24,7 @@ def export(network: Network, reference: Reference) -> tuple[dict[str, bytes], fl
     """All of a checkpoint's files but its error model, and its mean error on the reference."""
     files, spec = export_graphs(network.cpu()), network.blueprint.spec
     mean_error = reference.mean_error(as_served(network.blueprint, files))
-    if not mean_error <= max(1.0, 2 * reference.mean_error(None)):
+    if not mean_error <= _DIVERGED * max(1.0, reference.mean_error(None)):
         raise TrainingError(
             f"training diverged: the error against the solver is {mean_error:.3g} times the "
             "solution. Nothing was published. Try a lower learning_rate"

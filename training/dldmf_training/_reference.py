@@ -26,7 +26,7 @@ class Reference:
         outputs = [Output(field) for field in range(len(truth.spec.outputs))]
         self._batches: list[Solutions] = []
         started, values = time.process_time(), 0
-        for rows in spans(len(mu), _ROWS_AT_ONCE):
+        for rows in spans(len(mu), min(_ROWS_AT_ONCE, truth.rows_at_once(mu))):
             batch = truth.solve(mu[rows], outputs, rng, until=truth.region.t_max)
             if not self._batches and np.isnan(batch.mean_errors(None)).all():
                 truth.use_all_modes()

@@ -40,6 +40,7 @@ _SHARE_OF_FASTEST = 0.1
 _BINS_IN_A_DECADE, _MOST_EARLY_BINS = 2.5, 24
 _TIMES_IN_A_BIN = 4
 _MOST_ADDED_TIMES = 400
+_MOST_ROWS_AT_ONCE = 32
 _CONVERGED_SHARE = 0.9  # Of the horizon. Right after a jump, no solver converges.
 
 
@@ -161,13 +162,16 @@ class Truth:
         """For a problem with a part that is far thinner than the network's basis."""
         self._solvers["values"] = self._whole_solver
 
-    def has_own_detail(self, mu: Doubles) -> bool:
-        """Whether these μ differ in where or when the problem jumps or peaks."""
-        details = self._whole_solver.detail.find(mu, self.measured.t_max)
-        return (
-            len({d.in_time.breaks.tobytes() + self._thin_places([d]).tobytes() for d in details})
-            > 1
-        )
+    def rows_at_once(self, mu: Doubles) -> int:
+        """For μ like these. Rows share one grid, which has the times and places of them all."""
+        rows = _MOST_ROWS_AT_ONCE
+        while rows > 1:
+            details = self._whole_solver.detail.find(mu[:rows], self.measured.t_max)
+            added = (self._added_times(details), self._thin_places(details))
+            if len(set(details)) == 1 or max(map(len, added)) <= _MOST_ADDED_TIMES // 2:
+                break
+            rows //= 2
+        return rows
 
     def solve(
         self,
@@ -212,21 +216,21 @@ class Truth:
 
     def _thin_places(self, details: Sequence[ProblemDetail]) -> Doubles:
         groups = (group for detail in details for group in (detail.start, detail.equation))
-        return np.concatenate([group.scans["x"].breaks for group in groups])
+        return np.unique(np.concatenate([group.scans["x"].breaks for group in groups]))
+
+    def _added_times(self, details: Sequence[ProblemDetail]) -> Doubles:
+        """Around each pulse, and the early times again after each jump."""
+        delays = np.r_[0, self.bin_ends[self.bin_ends < 0.05 * self.region.t_max]]
+        scans = [detail.in_time for detail in details]
+        added = np.concatenate([np.r_[s.edges, (s.jumps[:, :1] + delays).ravel()] for s in scans])
+        return np.unique(added[added < self.bin_ends[-1]])
 
     def _times(self, details: Sequence[ProblemDetail], rng: np.random.Generator) -> Doubles:
         edges, count = np.r_[0, self.bin_ends], len(self.bin_ends)
         between = np.arange(count)[:, None] + (
             np.arange(_TIMES_IN_A_BIN - 1) + rng.random((count, _TIMES_IN_A_BIN - 1))
         ) / (_TIMES_IN_A_BIN - 1)
-        delays = self.bin_ends[self.bin_ends < 0.05 * self.region.t_max]
-        added = np.concatenate(
-            [
-                np.r_[d.in_time.edges, (d.in_time.jumps[:, :1] + [0, *delays]).ravel()]
-                for d in details
-            ]
-        )
-        added = rng.permutation(np.unique(added[added < edges[-1]]))[:_MOST_ADDED_TIMES]
+        added = rng.permutation(self._added_times(details))[:_MOST_ADDED_TIMES]
         return np.unique(
             np.r_[edges, np.interp(between.ravel(), np.arange(count + 1), edges), added]
         )
