@@ -68,9 +68,9 @@ def exponax(
 def truth(
     reynolds: np.ndarray, t: np.ndarray = T, points: int = 64, x: np.ndarray = X
 ) -> np.ndarray:
-    """The vorticity [mu, t, x, y]: ETDRK4 in float64 on points² points, in steps of 0.05."""
+    """The vorticity [mu, t, x, y]: ETDRK4 in float64 on points² points, in steps of 0.05 for 64."""
     import jax
 
     with jax.enable_x64():
-        solve = exponax(points, round(t[1] / 0.05), t, order=4, x=x)
+        solve = exponax(points, round(t[1] / 0.05 * (points / 64) ** 2), t, order=4, x=x)
         return np.array([solve(value) for value in reynolds])

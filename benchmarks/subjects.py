@@ -256,10 +256,10 @@ def _bundled(name: str) -> Model:
 
 
 SUBJECTS = {
-    "cdr": lambda: Cdr("`cdr`", _bundled("cdr"), 1000),
+    "cdr": lambda: Cdr("`cdr`", _bundled("cdr"), 800),
     "cdr-sine": lambda: Cdr("`cdr-sine`", _bundled("cdr-sine"), 300),
     "cdr-paper": lambda: Cdr("`cdr-paper`", _bundled("cdr-paper"), 300),
-    "navier-stokes": lambda: Flow("`navier-stokes`", _bundled("navier-stokes"), 24, 3, 8),
+    "navier-stokes": lambda: Flow("`navier-stokes`", _bundled("navier-stokes"), 18, 3, 8),
     "undertrained": lambda: Cdr(
         "`cdr` after 400 steps",
         _trained(Spec.parse(_bundled("cdr").spec.text.replace("samples =", "#")), steps=400),

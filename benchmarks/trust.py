@@ -140,7 +140,7 @@ def measure(subject: Subject) -> list[list[object]]:
 def _cells(notes: list[dict[str, list[float]]]) -> list[object]:
     ratios = np.concatenate([own["ratio"] for own in notes])
     return [
-        f"{(ratios > 1).sum()} of {len(ratios):,}",
+        f"{(~(ratios <= 1)).sum()} of {len(ratios):,}",
         f"{ratios.max(initial=0):.2f}",
         ", ".join(f"{np.mean(own['surrogate'] or 0):.0%}" for own in notes),
         sum(sum(own["refused"]) for own in notes),

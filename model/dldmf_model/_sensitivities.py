@@ -16,7 +16,8 @@ from ._spec import Spec
 _FIRST_STEP = 1e-5  # Of the variable's own size.
 _LARGEST_STEP = 1e-2
 _LEAST_SIZE = 1e-7  # Of a linear range, for a value so near 0 that it gives no scale.
-_WANTED_BEND = 1e-4  # The second difference over the first.
+_LARGEST_BEND = 1e-5  # The second difference over the first.
+_STEP_FACTORS = (1e-3, 10.0)
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,16 @@ class Stencil:
         first = values[:, place] - values[:, 0]
         return first, (values[:, place + 1] - values[:, place] - first) / 2
 
-    def adapt(self, name: str, first: Doubles, second: Doubles, noise: float) -> None:
+    def adapt(
+        self, name: str, first: Doubles, second: Doubles, noise: float, accuracy: float
+    ) -> None:
         """Choose the next steps from the differences' sizes [mu], as shares of the solution.
 
-        A difference below the share `noise` may be mostly rounding.
+        They are the longest that keep the second difference within `accuracy` of the first, and
+        so lose least to rounding. A second difference below `noise` may be rounding itself.
         """
-        with np.errstate(all="ignore"):
-            factor = np.where(second > noise, np.minimum(_WANTED_BEND * first / second, 1), 1)
-        is_noise = (second <= noise) & ((first < noise) | (second > _WANTED_BEND * first))
-        factor = np.nan_to_num(np.where(is_noise, 30.0, factor.clip(min=1e-3)), nan=1.0)
+        wanted = min(accuracy, _LARGEST_BEND) * first / np.maximum(second, noise)
+        factor = np.nan_to_num(np.where(second > noise, wanted, np.inf).clip(*_STEP_FACTORS), nan=1)
         largest: Array = _LARGEST_STEP
         if name != "t":
             parameter = self.spec.parameters[name]

@@ -20,7 +20,7 @@ from ._stepping import Budget, StepControl, integrate
 from ._system import System
 
 _EPSILON = float(np.finfo(float).eps)
-_NOISE = 1e-9
+_NOISE = 1e-13
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Discretiser:
             size = np.maximum(basis.rms(by_copy[:, 0, :, : len(spec.fields)]), control.floor)
             differences = stencil.differences(name, by_copy[:, :, :, : len(spec.fields)])
             first, second = ((basis.rms(d) / size).max(axis=(1, 2)) for d in differences)
-            stencil.adapt(name, first, second, noise)
+            stencil.adapt(name, first, second, noise, accuracy)
 
         # On an interval, fine eigenfunctions also carry the ends' values.
         return Attempt(

@@ -24,7 +24,7 @@ from dldmf_model.core import (
 )
 
 from ._error_fit import Samples, fit_errors
-from ._sampling import draw
+from ._sampling import MOST_CORNERS, draw
 from ._truth import CONVERGED, Solutions, Truth
 
 # By the number of parameters that vary.
@@ -33,7 +33,7 @@ _MOST_SAMPLES_IN_2D = 256
 # A costly equation gets fewer samples, and with them a wider margin. With fewer than the fewest,
 # its derivatives are left to the solver.
 _MOST_SECONDS = {"values": 60, "derivatives": 20}
-_FEWEST_SAMPLES = 32
+_FEWEST_SAMPLES, _FEWEST_BESIDE_CORNERS = 32, 16
 _SHARE_FOR_DERIVATIVES = 1 / 3
 _VALUES_AT_ONCE = 2**24
 _ASTRAY = 0.03
@@ -56,6 +56,12 @@ def sample_count(truth: Truth) -> int:
     return min(count, _MOST_SAMPLES_IN_2D) if len(truth.spec.axes) == 2 else count
 
 
+def _fewest_samples(truth: Truth) -> int:
+    """The corners of both boxes come first, and say little of the inside."""
+    corners = 2 * min(2 ** len(truth.spec.parameters), MOST_CORNERS)
+    return max(_FEWEST_SAMPLES, corners + _FEWEST_BESIDE_CORNERS)
+
+
 def expected_seconds(truth: Truth, seconds_for_a_row: float) -> float:
     whole = sample_count(truth) * seconds_for_a_row
     return sum(min(whole, limit) for limit in _MOST_SECONDS.values())
@@ -74,11 +80,11 @@ def measure(
     for done, (kind, outputs) in enumerate(modelled_outputs(spec).items()):
         seconds = np.inf if samples else _MOST_SECONDS[kind]
         if kind == "derivatives" and not region.is_point:
-            mu = mu[: max(int(_SHARE_FOR_DERIVATIVES * len(mu)), _FEWEST_SAMPLES + 8)]
+            mu = mu[: max(int(_SHARE_FOR_DERIVATIVES * len(mu)), _fewest_samples(truth) + 8)]
         found = sample_errors(
             truth, surrogate, outputs, mu, seconds, partial(_report_half, report, done)
         )
-        if len(found.mu) < min(len(mu), _FEWEST_SAMPLES):
+        if len(found.mu) < min(len(mu), _fewest_samples(truth)):
             continue
         weights = fit_errors(found, is_point=region.is_point, of_values=kind == "values")
         arrays |= {f"{kind}.{key}": values for key, values in weights.items()}
@@ -101,11 +107,12 @@ def sample_errors(
 ) -> Samples:
     """The errors at the first of these μ, for as many as there is time."""
     rng, started, parts, done = np.random.default_rng(3), time.process_time(), [], 0
-    is_needed, earliest_end = outputs[0].along is None, time.monotonic() + seconds
+    needed = _fewest_samples(truth) if outputs[0].along is None else 0
+    earliest_end = time.monotonic() + seconds
 
     def check() -> None:
         # The CPU's time is what counts, but the wall clock is far quicker to read.
-        may_stop = time.monotonic() > earliest_end and (done >= _FEWEST_SAMPLES or not is_needed)
+        may_stop = time.monotonic() > earliest_end and done >= needed
         if may_stop and time.process_time() - started > seconds:
             raise _OutOfTimeError
 
@@ -148,9 +155,9 @@ def _by_bin(solutions: Solutions, surrogate: Surrogate) -> tuple[Doubles, ...]:
         errors.append([relative, absolute])
         counts = in_region & (solver.rms_error <= CONVERGED)
         worst = np.maximum(worst, np.where(counts, own.relative_error, 0).max(axis=1))
-    spans_ = np.transpose([result.span for result in solutions.results.values()])
+    field_spans = np.transpose([result.span for result in solutions.results.values()])
     mean = np.max([comparison.mean_error for comparison in compared.values()], axis=0)
-    return np.transpose(errors, (2, 0, 1, 3)), spans_, mean, worst
+    return np.transpose(errors, (2, 0, 1, 3)), field_spans, mean, worst
 
 
 def _summarise(truth: Truth, found: Samples, weights: dict[str, Doubles]) -> Validation:

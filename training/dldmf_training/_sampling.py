@@ -11,7 +11,7 @@ from dldmf_model.core import Doubles, Region
 # The hard cases lie on and near the box's faces, above all where a coefficient vanishes.
 _ON_LOW_FACE = 0.2
 _ON_HIGH_FACE = 0.04
-_MOST_CORNERS = 16
+MOST_CORNERS = 16
 
 
 def sample_mu(spec: Spec, region: Region, count: int, rng: np.random.Generator) -> Doubles:
@@ -25,7 +25,7 @@ def sample_mu(spec: Spec, region: Region, count: int, rng: np.random.Generator) 
 
 def corners(spec: Spec, region: Region, rng: np.random.Generator) -> Doubles:
     every = list(product((0.0, 1.0), repeat=len(spec.parameters)))
-    return _place(spec, region, rng.permutation(every)[:_MOST_CORNERS])
+    return _place(spec, region, rng.permutation(every)[:MOST_CORNERS])
 
 
 def draw(spec: Spec, boxes: Sequence[Region], count: int, rng: np.random.Generator) -> Doubles:

@@ -82,6 +82,8 @@ def _is_quick(model: Model, plan: Plan) -> bool:
     query, where = plan.query, plan.query.where
     if len(plan.solver_rows) or query.along or model.surrogate.backend.step_size is not None:
         return False
+    if plan.exact_start and query.reduction and not model.spec.has_fixed_start:
+        return False  # Each μ's start is searched for thin parts.
     if model.device == "cuda":  # On threads, requests that meet at the GPU go as one batch.
         return False
     work = max(len(query.mu) * model.surrogate.load(where), max(where.shape))
