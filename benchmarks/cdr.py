@@ -48,19 +48,22 @@ def truth(
     x: np.ndarray = X,
     points: int = _FINE_POINTS,
     first_step: float = 1e-4,
+    start_points: int = 0,
 ) -> np.ndarray:
     """u [mu, t, x] for increasing t, on an even grid `x` whose size divides `points`.
 
     With ν = 0 it is the logistic curve along characteristics. Otherwise it is float64 Strang
-    splitting on so many points, in steps that grow with t from `first_step`.
+    splitting on so many points, in steps that grow with t from `first_step`. The start is
+    sampled on them, or projected from `start_points`, which keeps its kink from aliasing.
     """
     mu, t = np.asarray(mu, float), np.asarray(t, float)
     beta, nu, rho = mu.T[:, :, None, None]
     u = _logistic(initial(x - beta * t[:, None]), rho * t[:, None])
     if (diffusing := nu.ravel() > 0).any():
-        u[diffusing] = _split(mu[diffusing], t, initial, points, first_step)[
-            ..., :: points // len(x)
-        ]
+        samples = initial(np.linspace(0, 2 * np.pi, start_points or points, endpoint=False))
+        start = np.fft.irfft(np.fft.rfft(samples, norm="forward"), points, norm="forward")
+        fine = _split(mu[diffusing], t, start if start_points else samples, first_step)
+        u[diffusing] = fine[..., :: points // len(x)]
     return u
 
 
@@ -68,6 +71,7 @@ def jacobian(mu: np.ndarray, t: np.ndarray, initial: Initial = gaussian, **optio
     """∂u/∂μ [mu, t, x, parameter] for ν > 0, by central differences on the same steps."""
     steps = np.c_[np.full(len(mu), 1e-6), 1e-4 * mu[:, 1], np.full(len(mu), 1e-5)]
     moved = mu[:, None, None] + np.array([1, -1])[:, None, None] * steps[:, None, None] * np.eye(3)
+    options |= {"start_points": 2**20}
     u = truth(moved.reshape(-1, 3), t, initial, **options).reshape(len(mu), 2, 3, len(t), -1)
     return np.moveaxis(u[:, 0] - u[:, 1], 1, -1) / (2 * steps[:, None, None])
 
@@ -76,12 +80,9 @@ def _logistic(u: np.ndarray, growth: np.ndarray) -> np.ndarray:
     return u / (u + (1 - u) * np.exp(-np.minimum(growth, 700)))
 
 
-def _split(
-    mu: np.ndarray, t: np.ndarray, initial: Initial, points: int, first_step: float
-) -> np.ndarray:
+def _split(mu: np.ndarray, t: np.ndarray, start: np.ndarray, first_step: float) -> np.ndarray:
     beta, nu, rho = mu.T[:, :, None]
-    k = np.arange(points // 2 + 1)
-    u = np.tile(initial(np.linspace(0, 2 * np.pi, points, endpoint=False)), (len(mu), 1))
+    k, u = np.arange(len(start) // 2 + 1), np.tile(start, (len(mu), 1))
     frames, now = [], 0.0
     for stop in t:
         while now < stop:

@@ -160,7 +160,9 @@ class Brake(Subject):
 
     def times(self, reach: float, rng: np.random.Generator) -> np.ndarray:
         near_the_edge = 10 + rng.choice([-1, 1]) * 10 ** rng.uniform(-3, 0.9)
-        return np.sort([near_the_edge, *super().times(reach, rng)[[0, 2]]])
+        return rng.choice(
+            [near_the_edge, *super().times(reach, rng)], 1
+        )  # The surrogate suits only some.
 
     def span_times(self, t: np.ndarray) -> np.ndarray:
         return np.union1d(super().span_times(t), [10])
@@ -256,7 +258,7 @@ def _bundled(name: str) -> Model:
 
 
 SUBJECTS = {
-    "cdr": lambda: Cdr("`cdr`", _bundled("cdr"), 800),
+    "cdr": lambda: Cdr("`cdr`", _bundled("cdr"), 500),
     "cdr-sine": lambda: Cdr("`cdr-sine`", _bundled("cdr-sine"), 300),
     "cdr-paper": lambda: Cdr("`cdr-paper`", _bundled("cdr-paper"), 300),
     "navier-stokes": lambda: Flow("`navier-stokes`", _bundled("navier-stokes"), 18, 3, 8),
@@ -267,7 +269,7 @@ SUBJECTS = {
     ),
     "fine-tune": lambda: Cdr("`cdr` tuned at ρ = 300 to t = 160", _long_fine_tune(), 100, 5),
     "brake": lambda: Brake(
-        "A brake's heat pulse", _trained(Spec.read(CASES / "brake.toml"), minutes=2), 200, 5, 20
+        "A brake's heat pulse", _trained(Spec.read(CASES / "brake.toml"), minutes=1), 200, 5, 20
     ),
     "reactor": lambda: Reactor(
         "A stiff reactor", _trained(Spec.read(CASES / "reactor.toml"), minutes=1), 16, 2, 10

@@ -182,6 +182,12 @@ def test_a_jacobian_that_the_network_misses_is_right(name, mu, t):
     ).all()
 
 
+def test_a_spike_that_coarse_bases_hardly_see_is_resolved(cdr):
+    found = cdr.jacobian([0, 0.01, 0], x=[0], t=[1e-5], fallback="always").jacobian[0, 0, 1]
+    slope = np.exp(-2) * 4 / np.pi  # On either side of the kink.
+    assert found == pytest.approx(slope * np.sqrt(1e-5 / (np.pi * 0.01)), rel=0.05)
+
+
 def test_without_diffusion_the_derivative_by_it_is_right_beside_the_kink(cdr):
     found = cdr.jacobian([0, 0, 0], x=X[1:], t=[0.7]).jacobian[0, :, 1]
     z, variance = X[1:] - np.pi, (np.pi / 2) ** 2

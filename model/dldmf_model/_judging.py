@@ -12,6 +12,7 @@ from ._blocks import spans
 from ._extremes import largest
 from ._output import Floors, Output, Result
 from ._reduction import Reduction
+from ._resolution import constant_diffusivity
 from ._spectral import Attempt
 
 # At a kink the error falls only as fast as the modes grow, and so exceeds the last difference.
@@ -50,6 +51,7 @@ class Judge:
             output: series.spectrum - basis.resize(coarse.series[output].spectrum, modes)
             for output, series in fine.series.items()
         }
+        self._growth = {output: self._still_to_come(output) for output in fine.series}
         # No output is surer than the fields that it comes from.
         of_fields = [self._relative_rms(Output(i)) for i in range(len(floors.spec.fields))]
         self._of_fields = np.where(is_blind, np.inf, np.max([fine.sharpness, *of_fields], axis=0))
@@ -64,8 +66,25 @@ class Judge:
             return found
         return [self._mean(*pair, reduction.gain) for pair in zip(spans, found, strict=True)]
 
+    def _still_to_come(self, output: Output) -> Array:
+        """[mu, time]: by what factor the pointwise error may exceed the last change.
+
+        At a kink a derivative can be a spike, whose spectrum stays flat until diffusion ends it.
+        A basis that is too coarse shows only a small part of it.
+        """
+        if output.along is None:
+            return 1.0
+        basis, spectrum = self._fine.basis, self._fine.series[output].spectrum
+        share = np.abs(basis.indices(self._t)).max(axis=0) / basis.modes
+        last, before = (basis.rms(spectrum * ((s / 2 < share) & (share <= s))) for s in (1, 0.5))
+        diffusivity = constant_diffusivity(self._floors.spec, self._mu).min(axis=1)
+        width = np.sqrt(diffusivity[:, None] * self._t)
+        spacing = basis.spacing(0, np.mean(basis.intervals[0]))
+        return np.where((last > before) & (width > 0), np.maximum(spacing / width / np.pi, 1), 1)
+
     def _rms(self, output: Output) -> Doubles:
-        return self._fine.basis.rms(self._changes[output]) + self._fine.series[output].hidden_rms
+        change = self._fine.basis.rms(self._changes[output]) * np.sqrt(self._growth[output])
+        return change + self._fine.series[output].hidden_rms
 
     def _relative_rms(self, output: Output) -> Doubles:
         size = self._fine.basis.rms(self._fine.series[output].spectrum)
@@ -74,7 +93,7 @@ class Judge:
     def _at_points(self, output: Output, span: Doubles) -> Judged:
         basis, series = self._fine.basis, self._fine.series[output]
         error = _POINTWISE_MARGIN * abs(basis.search_values(self._changes[output])).max(axis=-1)
-        error = np.where(self._is_blind, np.inf, error + series.hidden_error)
+        error = np.where(self._is_blind, np.inf, error * self._growth[output] + series.hidden_error)
         span = np.fmax(
             span, sure_span(basis.search_values(series.spectrum), error, self._start_range(output))
         )

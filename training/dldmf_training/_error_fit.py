@@ -12,7 +12,7 @@ from torch import Tensor
 from dldmf_model.core import LARGEST_ESTIMATE, Doubles, log_error
 
 _WIDTH = 32
-_STEPS = (500, 6000)  # One for each sample, within these.
+_STEPS = (500, 6000)  # One for each sample, or three for derivatives, within these.
 _ROWS_IN_A_STEP = 512
 # So many samples lie above the quantile that is fitted, but it stays within these.
 _SAMPLES_ABOVE, _QUANTILES = 20, (0.9, 0.995)
@@ -56,7 +56,8 @@ def fit_errors(samples: Samples, *, is_point: bool, of_values: bool) -> dict[str
 
     held_out = math.ceil(len(mu) * _CALIBRATION_SHARE)
     aim = target + np.interp(target[:, :, :1], _NOISY, (_WIDE_MARGIN, 0))
-    weights = _regress(mu[:-held_out], aim[:-held_out], int(np.clip(len(mu), *_STEPS)))
+    steps = int(np.clip(len(mu) * (1 if of_values else 3), *_STEPS))
+    weights = _regress(mu[:-held_out], aim[:-held_out], steps)
     predicted = log_error(np, weights, mu).reshape(target.shape)
     # The promise is for a μ at all its times, so each μ counts by its worst miss. A miss does no
     # harm once the margin makes the estimate say "unknown".
