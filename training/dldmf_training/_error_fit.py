@@ -7,25 +7,45 @@ from itertools import pairwise
 import numpy as np
 import torch
 from pytorch_optimizer import SOAP
+from scipy.linalg import block_diag
 from torch import Tensor
 
 from dldmf_model.core import LARGEST_ESTIMATE, Doubles, log_error
 
 _WIDTH = 32
-_STEPS = (500, 6000)  # One for each sample, or three for derivatives, within these.
+_STEPS = (500, 6000)
 _ROWS_IN_A_STEP = 512
-# So many samples lie above the quantile that is fitted, but it stays within these.
-_SAMPLES_ABOVE, _QUANTILES = 20, (0.9, 0.995)
-_COVERAGE = 0.99
+_LOWEST_QUANTILE = 0.9
+_SAMPLES_FOR_A_MEMBER = 400
 _CALIBRATION_SHARE = 1 / 3
-# No tolerance that a surrogate is asked for lies below the first two, or above the third.
-_LEAST_FOR_A_VALUE, _LEAST_FOR_A_DERIVATIVE, _LARGEST = 2e-5, 1e-3, 3 * LARGEST_ESTIMATE
+_LARGEST = 3 * LARGEST_ESTIMATE
 _LEAST_MARGIN, _WIDE_MARGIN = math.log(1.1), math.log(1.25)
 # A large error comes from the basis, and varies smoothly with μ. A small one is the network's
 # noise, so the regression aims above it: by the wide margin up to the first of these, and not at
 # all from the second.
 _NOISY = (math.log(1e-3), math.log(4e-3))
 _NEAR_ZERO = 1e-4
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    least_error: float
+    """No tolerance that a surrogate is asked for lies below it."""
+    steps_for_a_sample: float
+    samples_above: int
+    """The quantile that is fitted leaves so many above it."""
+    highest_quantile: float
+    most_members: int
+    """The mean of several fits varies less than one, but takes longer to evaluate."""
+    coverage: float
+    """The share of held-out μ whose errors are within the estimate at all times."""
+
+
+# Derivatives' errors change abruptly with μ, so a long fit follows single samples.
+_RECIPES = {
+    "values": _Recipe(2e-5, 1.0, 20, 0.995, 1, 0.99),
+    "derivatives": _Recipe(1e-3, 0.6, 2, 0.999, 4, 0.975),
+}
 
 
 @dataclass(frozen=True)
@@ -42,29 +62,34 @@ class Samples:
     worst_error: Doubles
 
 
-def fit_errors(samples: Samples, *, is_point: bool, of_values: bool) -> dict[str, Doubles]:
-    """The weights of `log_error`, whose exponential is above an output's error for 99% of μ."""
+def fit_errors(samples: Samples, kind: str, *, is_point: bool) -> dict[str, Doubles]:
+    """The weights of `log_error`, whose exponential is above an output's error for most μ."""
     mu, count = samples.mu, samples.errors.shape[-1]
     scale = np.stack([np.ones_like(samples.spans), samples.spans], axis=-1)[..., None]
-    least = _LEAST_FOR_A_VALUE if of_values else _LEAST_FOR_A_DERIVATIVE
-    target = np.log(samples.errors.clip(least * scale, _LARGEST * scale))
+    recipe = _RECIPES[kind]
+    target = np.log(samples.errors.clip(recipe.least_error * scale, _LARGEST * scale))
     if is_point:
         # In so small a box the error is largest at a corner, and every corner was sampled.
-        weights = {name: 0 * value for name, value in _regress(mu, target, steps=0).items()}
+        weights = {name: 0 * value for name, value in _regress(mu, target, 0, 0.5).items()}
         weights["output_bias"] += target.max(axis=0).ravel() + _WIDE_MARGIN
         return weights
 
     held_out = math.ceil(len(mu) * _CALIBRATION_SHARE)
     aim = target + np.interp(target[:, :, :1], _NOISY, (_WIDE_MARGIN, 0))
-    steps = int(np.clip(len(mu) * (1 if of_values else 3), *_STEPS))
-    weights = _regress(mu[:-held_out], aim[:-held_out], steps)
+    steps = int(np.clip(len(mu) * recipe.steps_for_a_sample, *_STEPS))
+    quantile = 1 - recipe.samples_above / (len(mu) - held_out)
+    quantile = min(max(quantile, _LOWEST_QUANTILE), recipe.highest_quantile)
+    members = range(min(1 + len(mu) // _SAMPLES_FOR_A_MEMBER, recipe.most_members))
+    weights = _mean_of(
+        [_regress(mu[:-held_out], aim[:-held_out], steps, quantile) for _ in members]
+    )
     predicted = log_error(np, weights, mu).reshape(target.shape)
     # The promise is for a μ at all its times, so each μ counts by its worst miss. A miss does no
     # harm once the margin makes the estimate say "unknown".
     miss = np.minimum(target - predicted, math.log(LARGEST_ESTIMATE) - predicted[:, :, :1]).max(
         axis=-1
     )
-    rank = math.ceil(_COVERAGE * (held_out + 1))
+    rank = math.ceil(recipe.coverage * (held_out + 1))
     if rank <= held_out:
         margin = np.sort(miss[-held_out:], axis=0)[rank - 1]
     else:  # Too few samples for that rank leave only the worst miss of them all, and some room.
@@ -73,7 +98,20 @@ def fit_errors(samples: Samples, *, is_point: bool, of_values: bool) -> dict[str
     return weights
 
 
-def _regress(mu: Doubles, target: Doubles, steps: int) -> dict[str, Doubles]:
+def _mean_of(members: list[dict[str, Doubles]]) -> dict[str, Doubles]:
+    """One wider network, whose output is the mean of theirs."""
+    each = {key: [member[key] for member in members] for key in members[0]}
+    return {
+        "magnifier": each["magnifier"][0],
+        "first": np.hstack(each["first"]),
+        "inner": block_diag(*each["inner"]),
+        "inner_bias": np.hstack(each["inner_bias"]),
+        "output": np.vstack(each["output"]) / len(members),
+        "output_bias": np.mean(each["output_bias"], axis=0),
+    }
+
+
+def _regress(mu: Doubles, target: Doubles, steps: int, last_quantile: float) -> dict[str, Doubles]:
     target = target.reshape(len(mu), -1)
     magnifier = 1 / (_NEAR_ZERO * np.abs(mu).max(axis=0).clip(min=1e-200))
     # The raw inputs' centres and sizes are folded into the first layer.
@@ -98,7 +136,7 @@ def _regress(mu: Doubles, target: Doubles, steps: int) -> dict[str, Doubles]:
 
     given, wanted = torch.asarray(mu), torch.asarray(target)
     optimizer = SOAP(layers.parameters(), weight_decay=0.01, max_precondition_dim=2 * _WIDTH)
-    above = 1 - np.clip(1 - _SAMPLES_ABOVE / len(mu), *_QUANTILES)
+    above = 1 - last_quantile
     for step in range(steps):
         # From the median: a high quantile comes down far too slowly once it has overshot.
         quantile = 1 - 0.5 * (2 * above) ** min(1, 1.5 * step / steps)

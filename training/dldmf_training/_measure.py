@@ -86,7 +86,7 @@ def measure(
         )
         if len(found.mu) < min(len(mu), _fewest_samples(truth)):
             continue
-        weights = fit_errors(found, is_point=region.is_point, of_values=kind == "values")
+        weights = fit_errors(found, kind, is_point=region.is_point)
         arrays |= {f"{kind}.{key}": values for key, values in weights.items()}
         if kind == "values":
             validation = _summarise(truth, found, weights)
