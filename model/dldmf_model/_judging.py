@@ -101,8 +101,14 @@ class Judge:
         return Judged(series.spectrum, span, error, rms_error, error)
 
     def _start_range(self, output: Output) -> Doubles | None:
-        is_field = output.along is None and output.field < len(self._floors.spec.fields)
-        return self._fine.start_range[:, output.field] if is_field else None
+        """What is known of the output's values at t = 0."""
+        spec = self._floors.spec
+        if output.field >= len(spec.fields):
+            return None
+        if output.along is None:
+            return self._fine.start_range[:, output.field]
+        is_zero = output.along in spec.parameters and spec.has_fixed_start
+        return np.zeros((len(self._mu), 2)) if is_zero else None
 
     def _mean(self, output: Output, whole: Judged, gain: float) -> Judged:
         """The first mode is the mean. The errors are the mean's, before any `gain`."""
