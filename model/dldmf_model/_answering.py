@@ -57,8 +57,8 @@ class Answerer:
                 values = solved
 
         reduction = query.reduction
-        if plan.exact_start and reduction is not None and reduction.basis is not None:
-            self._start.fill_reduced(values, query, reduction, query.mu)
+        if plan.exact_start and (over_domain := query.domain_reduction):
+            self._start.fill_reduced(values, query, over_domain, query.mu)
         # A trusted network is nowhere near overflow, and the start has been checked.
         if reduction or len(rows) or query.fallback == "none" or query.field >= self._field_count:
             self._check_finite(query, values)
@@ -106,7 +106,7 @@ class Answerer:
     def _by_solver(self, plan: Plan, errors: Doubles, check: Check) -> tuple[Array, Doubles]:
         """u and its derivatives for the plan's rows, with their errors put into `errors`."""
         query, rows, reduction = plan.query, plan.solver_rows, plan.query.reduction
-        is_of_points = reduction is not None and reduction.basis is None
+        is_of_points = reduction is not None and query.domain_reduction is None
         parts = []
         for part in _reduced_parts(query, len(rows)) if is_of_points else [slice(None)]:
             mu = query.mu[rows[part]]

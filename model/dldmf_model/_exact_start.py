@@ -36,7 +36,7 @@ class ExactStart:
         """Whether the query has a t = 0 that needs neither the surrogate nor the solver."""
         if query.earliest or not self._has_formulas(query.outputs):
             return False
-        if query.reduction is None or query.reduction.basis is None:
+        if query.domain_reduction is None:
             return True
         # A formula for a derivative leaves out the spike at a jump, which a reduction would feel.
         spec = self._spec

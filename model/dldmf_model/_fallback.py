@@ -32,8 +32,7 @@ def solve_numerically(
     solver: Solver, query: Query, mu: Doubles, exact_start: bool, check: Check
 ) -> NumericalAnswer:
     """With `exact_start`, the values at t = 0 are left for the caller to fill in."""
-    where, reduction = query.where, query.reduction
-    reduction = reduction if reduction is not None and reduction.basis is not None else None
+    where, reduction = query.where, query.domain_reduction
     if exact_start and not query.latest:
         shape = where.shape if reduction is None else where.t.shape
         values = np.empty((len(query.outputs), len(mu), *shape), np.float32)

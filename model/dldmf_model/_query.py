@@ -60,6 +60,11 @@ class Query:
     def field(self) -> int:
         return self.outputs[0].field
 
+    @property
+    def domain_reduction(self) -> Reduction | None:
+        """The reduction, if it is over the whole domain and not over given points."""
+        return self.reduction if self.reduction and self.reduction.basis else None
+
     def limits(self) -> Doubles:
         """The largest errors allowed before any reduction, as [output × relative or absolute]."""
         relative = [self.tolerance, *[self.derivative_tolerance] * len(self.along)]
