@@ -6,7 +6,10 @@ from itertools import product
 import numpy as np
 
 import dldmf_model
-from dldmf_model.core import Plan
+from dldmf_model.problem import EvaluationPoints, Output
+from dldmf_model.runtime import Surrogate
+from dldmf_model.serving import Plan
+from dldmf_model.solvers import Task
 
 from . import cdr, flow, peers
 from .report import machine, percent, publish, race
@@ -96,15 +99,17 @@ def navier_stokes() -> list[str]:
 def paper_network() -> list[str]:
     import torch
 
-    from dldmf_model.core import Blocks, Surrogate
-    from dldmf_model.network import TorchBackend, load_network
+    from dldmf_model.network import load_network
+    from dldmf_model.runtime.cuda import TorchBackend
 
     model, rng = dldmf_model.load("cdr-paper", device="cpu"), np.random.default_rng()
     network = load_network(dldmf_model.Store().read("cdr-paper"))
     eager = Surrogate(model.spec, network.basis, TorchBackend(network, "cpu"))
     runners = {
         "ours": lambda mu: model.solve(mu, x=cdr.X, t=cdr.IN_T),
-        "peer": lambda mu: eager.solve(mu[None], Blocks.grid(cdr.IN_T, cdr.X), 0),
+        "peer": lambda mu: eager.solve(
+            mu[None], Task(EvaluationPoints.grid(cdr.IN_T, cdr.X), [Output(0)])
+        ).values[0],
     }
     seconds = race(runners, lambda: rng.uniform(1, 5, 3), 40)
     peer = f"eager torch with torchdiffeq, {torch.get_num_threads()} threads"

@@ -11,7 +11,7 @@ from scipy.sparse import diags, kron
 
 import dldmf_model
 from dldmf_model import Model, Spec, Store
-from dldmf_model.core import Region
+from dldmf_model.problem import Region
 from dldmf_training import finetune, train
 
 from . import cdr, flow

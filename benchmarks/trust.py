@@ -8,7 +8,7 @@ import numpy as np
 
 import dldmf_model
 from dldmf_model import Model, NotConvergedError, Solution
-from dldmf_model.core import Output
+from dldmf_model.problem import Output
 
 from . import cdr
 from .report import percent, publish

@@ -6,7 +6,10 @@ import pytest
 
 from benchmarks.servers import DLDMF, Process, Redis, Server, free_port, wait_until
 from dldmf_model import Checkpoint, Spec
-from dldmf_model.core import Blocks, Goal, Output, Solver, choose_device
+from dldmf_model.problem import EvaluationPoints, Goal, Output
+from dldmf_model.runtime import choose_device
+from dldmf_model.runtime._accelerator import can_fuse
+from dldmf_model.solvers import Task, make_solver
 
 __all__ = ["DLDMF", "Process", "Redis", "Server", "free_port", "wait_until"]
 
@@ -14,6 +17,7 @@ ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests/data"
 
 needs_gpu = pytest.mark.skipif(choose_device("auto") == "cpu", reason="needs a GPU")
+needs_fused = pytest.mark.skipif(not can_fuse(), reason="needs the fused kernel")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 HEAT = """
@@ -61,10 +65,12 @@ def spec_of(
 
 def by_solver(spec, mu, t, accuracy, x, y=None, field=0, along=None):
     """An output [mu, t, x(, y)], and each μ's relative error: inf where it did not converge."""
-    where = Blocks.grid(*(np.array(axis, float) for axis in (t, x, y) if axis is not None))
-    solver = Solver(spec, [1.0] * len(spec.outputs))
+    where = EvaluationPoints.grid(
+        *(np.array(axis, float) for axis in (t, x, y) if axis is not None)
+    )
+    solver = make_solver(spec, [1.0] * len(spec.outputs))
     solved = solver.solve(
-        np.array(mu, float), where, [Output(field, along)], [Goal(accuracy, accuracy)]
+        np.array(mu, float), Task(where, [Output(field, along)], [Goal(accuracy, accuracy)])
     )
     (result,) = solved.results
     errors = result.relative_error.max(axis=(1, 2))

@@ -7,9 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dldmf_model.core import Blocks, NetworkSettings, Surrogate, TrainingSettings
-from dldmf_model.network import Network, TorchBackend
+from dldmf_model.network import Blueprint, Network
 from dldmf_model.network._parts import Dynamics, Encoded
+from dldmf_model.problem import EvaluationPoints, NetworkSettings, Output, TrainingSettings
+from dldmf_model.runtime import Surrogate
+from dldmf_model.runtime.cuda import TorchBackend
+from dldmf_model.solvers import Task
 from dldmf_training._residual import weighted_residual
 
 from .. import cdr
@@ -36,13 +39,15 @@ class _TimeAsCoordinate(Dynamics):
 
 def _loss(network: Network, mu: np.ndarray, count: int = 8) -> Tensor:
     t = family.times(len(mu), count).double().numpy()
-    residual = weighted_residual(network, mu, t, SPEC.horizon, SPEC.training.time_power)
+    residual = weighted_residual(network, mu, t, SPEC.horizon)
     return residual.square().sum(dim=1).mean()
 
 
 def _predictor(network: Network) -> Callable[[np.ndarray], np.ndarray]:
     surrogate = Surrogate(SPEC, network.basis, TorchBackend(network, "cpu"))
-    return lambda mu: surrogate.solve(mu[None], Blocks.grid(family.T, cdr.X), 0)[0, 0]
+    return lambda mu: surrogate.solve(
+        mu[None], Task(EvaluationPoints.grid(family.T, cdr.X), [Output(0)])
+    ).values[0][0, 0]
 
 
 def _train(network: Network, seconds: float) -> Trained:
@@ -51,8 +56,8 @@ def _train(network: Network, seconds: float) -> Trained:
 
 
 def _network(settings: NetworkSettings = family.DEFAULTS.network) -> Network:
-    spec = replace(SPEC, training=TrainingSettings(focus=family.DEFAULTS.focus))
-    return Network(spec, settings, family.SCALES)
+    training = TrainingSettings(focus=family.DEFAULTS.focus)
+    return Network(Blueprint(SPEC, settings, family.SCALES, training))
 
 
 def default(seconds: float) -> Trained:

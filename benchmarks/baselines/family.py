@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 import dldmf_model
 from dldmf_model import Spec
-from dldmf_model.core import NetworkSettings, System, initial_spectrum, make_basis
+from dldmf_model.problem import NetworkSettings
+from dldmf_model.spaces import initial_spectrum, make_basis
+from dldmf_model.spaces._periodic_system import PeriodicSystem
 from dldmf_training import survey
 
 from .. import cdr
@@ -107,7 +109,7 @@ def physics(
 
 
 def residual_loss(u: Tensor, rate: Tensor, mu: np.ndarray, t: Tensor) -> Tensor:
-    system = System(SPEC, BASIS, torch.asarray(mu).float())
+    system = PeriodicSystem(SPEC, BASIS, torch.asarray(mu).float())
     spectrum, change = (BASIS.from_grid(values)[:, :, None] for values in (u, rate))
     miss = (change - system.rate(spectrum, t)) / (1 + system.linear.abs()).sqrt()
     return 2 * torch.view_as_real(miss).square().sum(dim=(2, 3, 4)).mean()

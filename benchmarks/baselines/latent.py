@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dldmf_model.core import NetworkSettings
 from dldmf_model.network import Blueprint
-from dldmf_model.network._neural import NeuralDynamics
 from dldmf_model.network._parts import Encoded
+from dldmf_model.network.dynamics._neural import NeuralDynamics
+from dldmf_model.problem import NetworkSettings
 
 from .. import cdr
 from . import family

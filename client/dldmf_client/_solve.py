@@ -12,7 +12,6 @@ from ._errors import InvalidRequestError, ServiceError
 from ._exchange import Call, Operation, Policy, encode, exchange
 
 Mu: TypeAlias = Mapping[str, float] | Sequence[Mapping[str, float] | ArrayLike] | ArrayLike
-Axis: TypeAlias = Mapping[str, float] | ArrayLike
 
 _Values: TypeAlias = NDArray[np.floating[Any]]
 
@@ -47,41 +46,16 @@ class Solution:
         return self.u.shape
 
 
-def solve(
-    policy: Policy,
-    model: str,
-    mu: Mu,
-    *,
-    x: Axis | None = None,
-    y: Axis | None = None,
-    t: Axis | None = None,
-    points: ArrayLike | None = None,
-    field: str | None = None,
-    tolerance: float | None = None,
-    atol: float | None = None,
-    fallback: Literal["solver", "reject", "none", "always"] | None = None,
-    reduce: Literal["mean", "integral", "min", "max"] | None = None,
-) -> Operation[Solution]:
-    """u on the grid t × x [× y], or at `points` given as rows of [x, t] or [x, y, t].
+def solve(policy: Policy, /, model: str, mu: Mu, **options: Any) -> Operation[Solution]:
+    """u on the grid t × x [× y], at `points`, or reduced over space.
 
     Args:
         model: NAME or NAME@VERSION. Every chunk of a batch is answered by the same version.
         mu: The parameters, by name or in the model's order. A list of either is a batch.
-        x: Numbers in any order, or a mapping with `start`, `stop`, `num` and `endpoint`.
-        y: The same, for a model with two space dimensions.
-        t: The same, for time.
-        field: By default the model's first.
-        tolerance: The largest error accepted: of any value, as a share of the field's span, and of
-            the RMS at any requested time, as a share of the field's. 0.01 by default.
-        atol: The largest error accepted in any value, in its own units.
-        fallback: For a μ that the surrogate cannot answer within tolerance: "solver" (the default)
-            computes it numerically, "reject" raises, and "none" returns the surrogate's answer.
-            "always" gives every μ to the solver.
-        reduce: Over the grid's points in space, or over the whole domain if only t is given.
+        options: The other keys of `schemas.SolveRequest`, such as `x`, `t`, `tolerance` and
+            `reduce`. Arrays may stand for lists.
     """
-    request = {"x": x, "y": y, "t": t, "points": points, "field": field, "reduce": reduce}
-    request |= {"model": model, "tolerance": tolerance, "atol": atol, "fallback": fallback}
-    return _in_chunks(policy, "/v1/solve", mu, request)
+    return _in_chunks(policy, "/v1/solve", mu, options | {"model": model})
 
 
 def jacobian(policy: Policy, /, model: str, mu: Mu, **request: Any) -> Operation[Solution]:

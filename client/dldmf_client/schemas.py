@@ -1,7 +1,8 @@
 """The shapes of the service's requests and answers. What the values mean is the model's concern."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, InstanceOf, Tag
@@ -104,6 +105,18 @@ class SolveRequest(Request):
         "numerically, refuse the request, or return the surrogate's answer regardless. "
         "`always` gives every μ to the solver",
     )
+
+    @classmethod
+    def scalar_options(cls) -> list[str]:
+        """The keys, other than `model`, that take one number or one word."""
+        options = cls.model_fields.items()
+        return [key for key, field in options if key != "model" and _is_scalar(field.annotation)]
+
+
+def _is_scalar(annotation: object) -> bool:
+    if get_origin(annotation) in (Union, UnionType):
+        return all(map(_is_scalar, get_args(annotation)))
+    return annotation in (str, float, NoneType) or get_origin(annotation) is Literal
 
 
 class JacobianRequest(SolveRequest):

@@ -1,8 +1,10 @@
 """Answer "what is u(x, t) for these parameters?" in-process: `load("cdr").solve(...)`."""
 
-from ._card import Card
-from ._checkpoint import Checkpoint
-from ._errors import (
+from .analysis import Calibration, Readings, Sensitivity, calibrate, read_readings, sensitivity
+from .problem import Spec
+from .serving import Model, Solution, load
+from .storage import Card, Checkpoint, Store
+from .support import (
     CheckpointError,
     ConflictError,
     DeviceError,
@@ -16,11 +18,6 @@ from ._errors import (
     TooLargeError,
     UnansweredError,
 )
-from ._model import Model, load
-from ._solution import Solution
-from ._spec import Spec
-from ._store import Store
-from .analysis import Calibration, Readings, Sensitivity, calibrate, read_readings, sensitivity
 
 __all__ = [
     "Calibration",

@@ -5,7 +5,8 @@ from collections import OrderedDict
 
 from dldmf_client.schemas import ModelList, ModelVersion
 from dldmf_model import Model, Store
-from dldmf_model.core import Device, Entry, choose_device
+from dldmf_model.runtime import Device, choose_device
+from dldmf_model.storage import Entry
 
 from ._upgrade import Upgrader
 

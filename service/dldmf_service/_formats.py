@@ -10,7 +10,8 @@ import orjson
 
 from dldmf_client import wire
 from dldmf_model import Solution, Spec
-from dldmf_model.core import Array, Query, spans
+from dldmf_model.serving import Query
+from dldmf_model.support import Array, chunks
 
 JSON = "application/json"
 NPY = "application/x-npy"
@@ -62,7 +63,7 @@ def json_array(u: Array) -> Pieces:
         yield _dumps(u)
         return
     together = _VALUES_IN_A_PIECE // u[0].size
-    for rows in spans(len(u), together):
+    for rows in chunks(len(u), together):
         yield b"," if rows.start else b"["
         if together:
             yield memoryview(_dumps(u[rows]))[1:-1]
@@ -73,7 +74,7 @@ def json_array(u: Array) -> Pieces:
 
 def raw_array(u: Array) -> Pieces:
     content = np.ascontiguousarray(u).data.cast("B")
-    return (content[part] for part in spans(len(content), _BYTES_IN_A_PIECE))
+    return (content[part] for part in chunks(len(content), _BYTES_IN_A_PIECE))
 
 
 def _msgpack(answer: Answer) -> Pieces:
@@ -106,10 +107,10 @@ def _csv(answer: Answer) -> Pieces:
         )
     values |= arrays
     parameters = list(spec.parameters) if "mu" in query.dims else []
-    space = {} if query.reduction else dict(zip(spec.axes, query.where.space, strict=True))
+    space = {} if query.is_reduced else dict(zip(spec.axes, query.where.space, strict=True))
     yield ",".join([*parameters, "t", *space, *values]).encode() + b"\n"
     shape, size = (len(query.mu), *query.where.shape[: 2 + len(space)]), answer.solution.u.size
-    for part in spans(size, _VALUES_IN_A_PIECE):
+    for part in chunks(size, _VALUES_IN_A_PIECE):
         row, block, time, *points = np.unravel_index(np.arange(*part.indices(size)), shape)
         columns = [query.mu[row, column] for column in range(len(parameters))]
         columns += [query.where.t[block, time]]

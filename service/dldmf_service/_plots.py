@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dldmf_model import Calibration, InvalidRequestError, Readings, Sensitivity
-from dldmf_model.core import Array, Query
+from dldmf_model.serving import Query
+from dldmf_model.support import Array
 
 from ._formats import Answer
 
@@ -25,22 +26,24 @@ def _label(mu: Mapping[str, float]) -> str:
 
 def _in_order(query: Query, values: Array) -> tuple[Array, list[Array], Array]:
     """t, the space axes and the values on them, sorted and without repeats."""
-    given = (query.where.t,) if query.reduction else (query.where.t, *query.where.space)
+    given = (query.where.t,) if query.is_reduced else (query.where.t, *query.where.space)
     ordered = [np.unique(axis[0], return_index=True) for axis in given]
     t, *space = (axis for axis, _ in ordered)
     return t, space, values[np.ix_(*(index for _, index in ordered))]
 
 
-def _map(axes: Axes, t: Array, space: list[Array], u: Array, label: str, **style: Any) -> None:
-    """Space and time in 1D; the last frame in 2D."""
+def _picture(t: Array, space: list[Array], u: Array) -> tuple[dict[str, Array], Array, str]:
+    """The two axes of a map, its values, and a note: space and time in 1D, the last frame in 2D."""
     if len(space) == 1:
-        mesh = axes.pcolormesh(space[0], t, u, shading="nearest", **style)
-        axes.set(xlabel="x", ylabel="t")
-    else:
-        mesh = axes.pcolormesh(*space, u[-1].T, shading="nearest", **style)
-        axes.set(xlabel="x", ylabel="y")
-        label += f" at t = {t[-1]:g}"
-    axes.figure.colorbar(mesh, label=label)
+        return {"x": space[0], "t": t}, u, ""
+    return dict(zip("xy", space, strict=True)), u[-1].T, f" at t = {t[-1]:g}"
+
+
+def _map(axes: Axes, t: Array, space: list[Array], u: Array, label: str, **style: Any) -> None:
+    along, values, note = _picture(t, space, u)
+    mesh = axes.pcolormesh(*along.values(), values, shading="nearest", **style)
+    axes.set(**dict(zip(("xlabel", "ylabel"), along, strict=True)))
+    axes.figure.colorbar(mesh, label=label + note)
 
 
 def plot_solution(answer: Answer, path: Path) -> None:
@@ -71,11 +74,11 @@ def plot_errors(case: "Case", model: str, horizon: float, path: Path) -> None:
     figure = Figure(figsize=(13, 3.8), layout="constrained")
     solution, errors, over_time = figure.subplots(1, 3)
     last = np.searchsorted(case.t, horizon * (1 + 1e-9)) - 1
-    shown = slice(None) if len(case.space) == 1 else slice(last + 1)
-    miss = (case.u - case.truth)[shown]
-    limit = np.abs(miss if len(case.space) == 1 else miss[-1]).max()
+    shown = slice(last + 1) if "t" not in _picture(case.t, case.space, case.u)[0] else slice(None)
+    error = (case.u - case.truth)[shown]
+    limit = np.abs(_picture(case.t[shown], case.space, error)[1]).max()
     _map(solution, case.t[shown], case.space, case.u[shown], "surrogate")
-    _map(errors, case.t[shown], case.space, miss, "error", cmap="RdBu_r", vmin=-limit, vmax=limit)
+    _map(errors, case.t[shown], case.space, error, "error", cmap="RdBu_r", vmin=-limit, vmax=limit)
 
     def size(values: Array) -> Array:
         return np.linalg.norm(values.reshape(len(values), -1), axis=1).clip(min=1e-30)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from filelock import FileLock
 
 from dldmf_model import DldmfError, Store
-from dldmf_model.core import Entry
+from dldmf_model.storage import Entry
 
 from ._children import child_command, child_environment, run_as_child
 

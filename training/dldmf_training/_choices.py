@@ -6,9 +6,12 @@ Their `spectrum` is [output, mu, time, mode], at the shares `TIMES` of the horiz
 from typing import Literal, TypeAlias
 
 import numpy as np
+from jaxtyping import Float64, Inexact
+from numpy import ndarray
 
 from dldmf_model import Spec
-from dldmf_model.core import Array, Basis, Doubles, make_basis
+from dldmf_model.spaces import Basis, make_basis
+from dldmf_model.support import Array, Doubles
 
 TIMES = np.linspace(0, 1, 17) ** 2
 Focus: TypeAlias = Literal["early", "even"]
@@ -19,15 +22,9 @@ _TAIL = 2e-5
 _SLOW_TAIL = 2e-4
 # A kink in the start soon fades, but would cost every answer at t = 0 a tolerance of 0.1%.
 _TAIL_AT_THE_START = 5e-4
-_CHEAP_SIZE = 128
 _AT_REST = 0.1  # Of the mean speed.
 _STRAIGHT = 1.25  # The path's length, over the distance between its ends.
 _MOST_SETTLING_PARAMETERS = 4  # Each subset of them needs latent modes of its own.
-
-
-def _shapes(basis: Basis, spectrum: Array) -> Array:
-    """Mere transport is no change."""
-    return np.abs(spectrum) if basis.is_periodic else spectrum
 
 
 def _moves(basis: Basis, shapes: Array) -> Doubles:
@@ -35,18 +32,20 @@ def _moves(basis: Basis, shapes: Array) -> Doubles:
     return basis.rms(np.diff(shapes, axis=2)).sum(axis=0)
 
 
-def choose_focus(basis: Basis, spectrum: Array) -> Focus:
+def choose_focus(basis: Basis, spectrum: Inexact[Array, "output mu time mode"]) -> Focus:
     """Early, if the solution has done most of its changing by a quarter of the horizon."""
-    moves = _moves(basis, _shapes(basis, spectrum))
+    moves = _moves(basis, basis.without_transport(spectrum))
     late = moves[:, TIMES[1:] > 0.25].sum(axis=1) / moves.sum(axis=1).clip(min=1e-300)
     return "even" if late.max() > 0.5 else "early"
 
 
-def comes_to_rest(spec: Spec, basis: Basis, spectrum: Array) -> bool:
-    """Whether every solution leaves one start without swinging, and the quickest has arrived."""
+def comes_to_rest(
+    spec: Spec, basis: Basis, spectrum: Inexact[Array, "output mu time mode"]
+) -> bool:
+    """Whether all solutions share a start and move one way, and the quickest has come to rest."""
     if spec.is_driven or not spec.has_fixed_start:
         return False
-    shapes = _shapes(basis, spectrum)
+    shapes = basis.without_transport(spectrum)
     moves, distance = _moves(basis, shapes), _moves(basis, shapes[:, :, [0, -1]])[:, 0]
     length, last_speed = moves.sum(axis=1), moves[:, -1] / (1 - TIMES[-2])
     moved = length > 0.01 * basis.rms(spectrum).max()
@@ -60,7 +59,10 @@ def comes_to_rest(spec: Spec, basis: Basis, spectrum: Array) -> bool:
 
 
 def choose_modes(
-    spec: Spec, basis: Basis, spectrum: Array, magnitude: Doubles
+    spec: Spec,
+    basis: Basis,
+    spectrum: Inexact[Array, "output mu time mode"],
+    magnitude: Float64[ndarray, " output"],
 ) -> tuple[int, float]:
     index = np.abs(basis.indices(TIMES)).max(axis=0)
     whole = np.trapezoid(basis.rms(spectrum) ** 2, TIMES).clip(min=(0.01 * magnitude[:, None]) ** 2)
@@ -77,10 +79,10 @@ def choose_modes(
     def suffices(modes: int) -> bool:
         return tail(modes) <= (_SLOW_TAIL if tail(2 * modes) > tail(modes) / 5 else _TAIL)
 
-    # An interval's ends use up modes, and a decoder of points can cheat on a coarse grid.
-    fewest = 4 if basis.is_periodic and spec.network.decoder != "concat" else 12
+    # A decoder of points can meet the equation on a coarse grid and nowhere between.
+    fewest = 12 if spec.network.decoder == "concat" else basis.sizing.fewest_modes
     ladder = [modes for modes in _LADDER if fewest <= modes <= basis.modes // 2]
     enough = next(filter(suffices, ladder), ladder[-1])
-    cheap = [modes for modes in ladder if make_basis(spec, modes).size <= _CHEAP_SIZE]
+    cheap = [modes for modes in ladder if make_basis(spec, modes).is_cheap]
     modes = spec.network.modes or max(enough, next(filter(suits_the_start, cheap), 0))
     return modes, tail(modes)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from pytorch_optimizer import SOAP
 
-from dldmf_model.core import Region, TrainingSettings
 from dldmf_model.network import Network
+from dldmf_model.problem import Region, TrainingSettings
 
 from ._errors import TrainingError
 from ._residual import weighted_residual
@@ -18,7 +18,6 @@ _WARM_UP_STEPS = 100
 # The shift must find its speed before the decoder learns to do the moving for it.
 _SHIFT_RATE_GAIN = 3.0
 # Late times join gradually. Fitted all at once, they settle on any steady state, right or wrong.
-_FIRST_WINDOW = {"early": 0.01, "even": 0.2}
 _WINDOW_GROWTH_ENDS = 0.3
 # With a step count given, the clock takes over only when it is this far ahead of the steps.
 _CLOCK_SLACK = 0.1
@@ -39,10 +38,7 @@ class Descent:
         grows: bool = True,
     ) -> None:
         """`drawn` counts the steps of earlier descents; `grows` starts again from early times."""
-        self._drawn, self._first_window = (
-            drawn,
-            _FIRST_WINDOW[settings.focus or "early"] if grows else 1.0,
-        )
+        self._drawn, self._first_window = drawn, settings.first_window if grows else 1.0
         self.network, self.region, self.settings = network, region, settings
         self.steps, self.seconds = 0, 0.0
         network.train()
@@ -90,8 +86,8 @@ class Descent:
         # Seeded by the step, so a resumed run draws what an unbroken one would have.
         rng = np.random.default_rng([settings.seed, self._drawn + self.steps, 1])
         mu = sample_mu(self.network.blueprint.spec, self.region, settings.batch, rng)
-        t = sample_times(window * horizon, (settings.batch, settings.times), settings.focus, rng)
-        residual = weighted_residual(self.network, mu, t, horizon, settings.time_power)
+        t = sample_times(window * horizon, (settings.batch, settings.times), settings, rng)
+        residual = weighted_residual(self.network, mu, t, horizon)
         # The root keeps a few hard μ from drowning out the rest.
         return (residual.square().sum(dim=1) + 1e-14).sqrt().mean()
 

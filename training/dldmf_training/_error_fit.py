@@ -6,11 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from jaxtyping import Float64
+from numpy import ndarray
 from pytorch_optimizer import SOAP
 from scipy.linalg import block_diag
 from torch import Tensor
 
-from dldmf_model.core import LARGEST_ESTIMATE, Doubles, log_error
+from dldmf_model.serving import LARGEST_ESTIMATE, log_error
+from dldmf_model.support import Doubles, MuBatch
 
 _WIDTH = 32
 _STEPS = (500, 6000)
@@ -52,14 +55,13 @@ _RECIPES = {
 class Samples:
     """A network's errors at some μ."""
 
-    mu: Doubles
-    errors: Doubles
-    """[mu, output, relative or absolute, bin]: the largest, with the solver's own added."""
-    spans: Doubles
-    """[mu, output]"""
-    mean_error: Doubles
-    """[mu]: relative L2 in the region's times; NaN where the solver failed."""
-    worst_error: Doubles
+    mu: MuBatch
+    errors: Float64[ndarray, "mu output 2 bin"]
+    """The largest, with the solver's own added."""
+    spans: Float64[ndarray, "mu output"]
+    mean_error: Float64[ndarray, " mu"]
+    """Relative L2 in the region's times; NaN where the solver failed."""
+    worst_error: Float64[ndarray, " mu"]
 
 
 def fit_errors(samples: Samples, kind: str, *, is_point: bool) -> dict[str, Doubles]:
@@ -84,16 +86,16 @@ def fit_errors(samples: Samples, kind: str, *, is_point: bool) -> dict[str, Doub
         [_regress(mu[:-held_out], aim[:-held_out], steps, quantile) for _ in members]
     )
     predicted = log_error(np, weights, mu).reshape(target.shape)
-    # The promise is for a μ at all its times, so each μ counts by its worst miss. A miss does no
+    # The promise is for a μ at all its times, so each μ counts by its worst shortfall. That does no
     # harm once the margin makes the estimate say "unknown".
-    miss = np.minimum(target - predicted, math.log(LARGEST_ESTIMATE) - predicted[:, :, :1]).max(
-        axis=-1
-    )
+    shortfall = np.minimum(
+        target - predicted, math.log(LARGEST_ESTIMATE) - predicted[:, :, :1]
+    ).max(axis=-1)
     rank = math.ceil(recipe.coverage * (held_out + 1))
     if rank <= held_out:
-        margin = np.sort(miss[-held_out:], axis=0)[rank - 1]
-    else:  # Too few samples for that rank leave only the worst miss of them all, and some room.
-        margin = miss.max(axis=0) + _WIDE_MARGIN
+        margin = np.sort(shortfall[-held_out:], axis=0)[rank - 1]
+    else:  # With too few samples for that rank, take the worst of them all and add some room.
+        margin = shortfall.max(axis=0) + _WIDE_MARGIN
     weights["output_bias"] += np.maximum(margin, _LEAST_MARGIN).repeat(count)
     return weights
 
@@ -111,7 +113,7 @@ def _mean_of(members: list[dict[str, Doubles]]) -> dict[str, Doubles]:
     }
 
 
-def _regress(mu: Doubles, target: Doubles, steps: int, last_quantile: float) -> dict[str, Doubles]:
+def _regress(mu: MuBatch, target: Doubles, steps: int, last_quantile: float) -> dict[str, Doubles]:
     target = target.reshape(len(mu), -1)
     magnifier = 1 / (_NEAR_ZERO * np.abs(mu).max(axis=0).clip(min=1e-200))
     # The raw inputs' centres and sizes are folded into the first layer.
@@ -142,8 +144,8 @@ def _regress(mu: Doubles, target: Doubles, steps: int, last_quantile: float) -> 
         quantile = 1 - 0.5 * (2 * above) ** min(1, 1.5 * step / steps)
         optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / steps)
         rows = torch.randperm(len(mu))[:_ROWS_IN_A_STEP]
-        miss = wanted[rows] - log_error(torch, weights(), given[rows])
+        shortfall = wanted[rows] - log_error(torch, weights(), given[rows])
         optimizer.zero_grad()
-        torch.maximum(quantile * miss, (quantile - 1) * miss).mean().backward()
+        torch.maximum(quantile * shortfall, (quantile - 1) * shortfall).mean().backward()
         optimizer.step()
     return {name: np.ascontiguousarray(value.detach()) for name, value in weights().items()}

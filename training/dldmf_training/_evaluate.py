@@ -7,27 +7,30 @@ from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+from jaxtyping import Float, Float64
+from numpy import ndarray
 
-from dldmf_model import InvalidRequestError, Model
-from dldmf_model.core import Doubles, Goal, Region, make_basis
+from dldmf_model import InvalidRequestError, Model, Spec
+from dldmf_model.problem import Goal, ParameterBox
+from dldmf_model.solvers import Task
+from dldmf_model.spaces import make_basis
+from dldmf_model.support import Coordinates, Doubles, MuBatch
 
 from ._truth import CONVERGED
 
-_FRAMES = {1: 100, 2: 21}
-_SIDE = {1: 256, 2: 64}
 _GOAL = Goal(5e-5, 1e-2)
 _OUT_OF_RANGE = 0.25
 
 
 def metrics(u: Doubles, truth: Doubles) -> dict[str, float]:
     """The four metrics of the DLDMF paper, for one μ. Its "absolute L2" is the second."""
-    miss = u - truth
+    error = u - truth
     with np.errstate(all="ignore"):
         return {
-            "relative_l2": float(np.linalg.norm(miss) / np.linalg.norm(truth)),
-            "mean_absolute_error": float(np.abs(miss).mean()),
-            "max_error": float(np.abs(miss).max()),
-            "explained_variance": float(1 - miss.var() / truth.var()),
+            "relative_l2": float(np.linalg.norm(error) / np.linalg.norm(truth)),
+            "mean_absolute_error": float(np.abs(error).mean()),
+            "max_error": float(np.abs(error).max()),
+            "explained_variance": float(1 - error.var() / truth.var()),
         }
 
 
@@ -36,9 +39,9 @@ class Case:
     """One μ's answer and its truth, as [t, x] or [t, x, y]."""
 
     mu: Mapping[str, float]
-    t: Doubles
-    space: list[Doubles]
-    u: Doubles
+    t: Float64[ndarray, " time"]
+    space: list[Coordinates]
+    u: Float[ndarray, " time *point"]
     truth: Doubles
 
 
@@ -76,11 +79,14 @@ def evaluate(
     Out-μ has at least one parameter above its range, by up to a quarter of the range's top.
     """
     spec, region, rng = model.spec, model.card.validation.region, np.random.default_rng(seed)
-    frames, basis = _FRAMES[len(spec.axes)], make_basis(spec, 2)
+    sizing = make_basis(spec, 2).sizing
+    frames = sizing.frames
     t = np.linspace(0, 2 * region.t_max, 2 * frames - 1)
-    space = basis.even_axes(_SIDE[len(spec.axes)])
+    space = spec.domain.even_axes(sizing.evaluation_side)
     request: dict[str, Any] = dict(zip(spec.axes, space, strict=True), t=t)
-    groups = {"in range": _inside(region, samples, rng), "Out-μ": _outside(model, samples, rng)}
+    box = ParameterBox(spec.parameters, region.mu)
+    inside = box.uniform(1 if region.is_point else samples, rng)
+    groups = {"in range": inside, "Out-μ": _outside(spec, box, samples, rng)}
     windows = {"In-t": slice(frames), "Out-t": slice(frames, None)}
 
     scores, unconverged, worst_case, largest = [], 0, None, -1.0
@@ -89,21 +95,14 @@ def evaluate(
         for index, mu in enumerate(rows):
             report((done + (index + 1) / len(rows)) / len(groups))
             query = model.check(mu, **request, field=field, fallback="none")
-            (exact,) = model.solver.solve(
-                mu[None],
-                query.where,
-                query.outputs,
-                [_GOAL],
-                modes_to_judge=model.card.network.modes,
-            ).results
+            task = Task(query.where, query.outputs, [_GOAL], network_modes=model.card.network.modes)
+            (exact,) = model.solver.solve(query.mu, task).results
             # A jump in the start has no spectral solution, and needs none.
             if not exact.rms_error[0, 0, 1:].max() <= CONVERGED:
                 unconverged += 1
                 continue
-            u, truth = (
-                model.surrogate.solve(query.mu, query.where, query.field)[0, 0].astype(float),
-                exact.value[0, 0],
-            )
+            u = model.surrogate.solve(query.mu, task).values[0, 0, 0].astype(float)
+            truth = exact.value[0, 0]
             if model.solver.initial.formula(query.outputs[0]) is not None:
                 u[0] = truth[0] = model.solver.initial.values(
                     query.outputs[0], query.mu, query.where.space
@@ -112,8 +111,7 @@ def evaluate(
                 found[name].append(metrics(u[window], truth[window]))
             found["hold"].append(metrics(u[frames - 1 : frames], truth[frames:]))
             if not done and (size := found["In-t"][-1]["relative_l2"]) > largest:
-                named = dict(zip(spec.parameters, mu.tolist(), strict=True))
-                worst_case, largest = Case(named, t, space, u, truth), size
+                worst_case, largest = Case(box.named(mu), t, space, u, truth), size
         if found["hold"]:
             hold = float(np.mean([row["relative_l2"] for row in found["hold"]]))
             scores += [
@@ -163,18 +161,16 @@ def score(
     return Score(parameters, times, len(rows), mean, worst, hold)
 
 
-def _inside(region: Region, count: int, rng: np.random.Generator) -> Doubles:
-    low, high = np.array(list(region.mu.values())).T
-    return rng.uniform(low, high, (1 if region.is_point else count, len(low)))
+def _outside(spec: Spec, box: ParameterBox, count: int, rng: np.random.Generator) -> MuBatch:
+    """μ with at least one parameter above the box. There are none if no such μ is valid."""
+    valid = [parameter.valid[1] for parameter in spec.parameters.values()]
+    top = np.minimum(box.high + _OUT_OF_RANGE * np.maximum(abs(box.low), abs(box.high)), valid)
+    if not (roomy := np.flatnonzero(top > box.high)).size:
+        return np.empty((0, len(top)))
 
+    def between(low: Doubles) -> MuBatch:
+        sides = dict(zip(box.names, np.c_[low, top].tolist(), strict=True))
+        return ParameterBox(spec.parameters, sides).uniform(count, rng)
 
-def _outside(model: Model, count: int, rng: np.random.Generator) -> Doubles:
-    region = model.card.validation.region
-    low, high = np.array(list(region.mu.values())).T
-    valid = [parameter.valid[1] for parameter in model.spec.parameters.values()]
-    top = np.minimum(high + _OUT_OF_RANGE * np.maximum(abs(low), abs(high)), valid)
-    if not (roomy := np.flatnonzero(top > high)).size:
-        return np.empty((0, len(low)))
-    mu, column = rng.uniform(low, top, (count, len(low))), rng.choice(roomy, count)
-    mu[np.arange(count), column] = rng.uniform(high[column], top[column])
-    return mu
+    is_above = np.arange(len(top)) == rng.choice(roomy, (count, 1))
+    return np.where(is_above, between(box.high), between(box.low))

@@ -4,13 +4,10 @@ from collections.abc import Callable
 from typing import Literal
 
 from dldmf_model import Checkpoint
-from dldmf_model.core import (
-    Device,
-    FineTuneRecord,
-    Region,
-    choose_device,
-)
 from dldmf_model.network import Network, load_network
+from dldmf_model.problem import Region
+from dldmf_model.runtime import Device, choose_device
+from dldmf_model.storage import FineTuneRecord
 
 from ._descent import Descent
 from ._errors import TrainingError
@@ -19,10 +16,6 @@ from ._reference import Reference
 from ._run import Report, stage, training_mode
 from ._singular_values import tune_singular_values
 from ._truth import Truth
-
-# With steps given, the minutes are only a ceiling.
-_FOR_A_POINT = {"steps": 1000, "batch": 1, "times": 64, "learning_rate": 3e-3, "minutes": 3}
-_FOR_A_BOX = {"steps": 3000, "batch": 64, "times": 4, "learning_rate": 3e-3, "minutes": 6}
 
 
 def finetune(
@@ -73,8 +66,8 @@ def finetune(
 
 
 def _tune_all(network: Network, region: Region, report: Callable[[float], None]) -> int:
-    changes = _FOR_A_POINT if region.is_point else _FOR_A_BOX
-    descent = Descent(network, region, network.blueprint.spec.training.model_copy(update=changes))
+    settings = network.blueprint.training.for_fine_tuning(is_point=region.is_point)
+    descent = Descent(network, region, settings)
     while descent.progress < 1:
         descent.step()
         report(descent.progress)

@@ -9,35 +9,27 @@ from functools import partial
 import numpy as np
 import safetensors.numpy
 
-from dldmf_model.core import (
-    DEFAULT_TOLERANCE,
-    Array,
-    Doubles,
-    Output,
-    Result,
-    Surrogate,
-    Validation,
-    log_error,
-    modelled_outputs,
-    spans,
-    transport_speeds,
-)
+from dldmf_model.problem import MOST_CORNERS, Errors, Output
+from dldmf_model.runtime import Surrogate
+from dldmf_model.serving import DEFAULT_TOLERANCE, log_error
+from dldmf_model.solvers import transport_speeds
+from dldmf_model.storage import Validation, modelled_outputs
+from dldmf_model.support import Array, Doubles, MuBatch, chunks
 
 from ._error_fit import Samples, fit_errors
-from ._sampling import MOST_CORNERS, draw
+from ._sampling import draw
 from ._truth import CONVERGED, Solutions, Truth
 
 # By the number of parameters that vary.
 _SAMPLES = (32, 192, 768, 2048)
-_MOST_SAMPLES_IN_2D = 256
 # A costly equation gets fewer samples, and with them a wider margin. With fewer than the fewest,
 # its derivatives are left to the solver.
 _MOST_SECONDS = {"values": 60, "derivatives": 20}
 _FEWEST_SAMPLES, _FEWEST_BESIDE_CORNERS = 32, 16
 _SHARE_FOR_DERIVATIVES = 1 / 3
 _VALUES_AT_ONCE = 2**24
-_ASTRAY = 0.03
-_BRIEF = 1e-3  # Of the horizon: a miss that is over by then does not count against a model.
+_DIVERGED = 0.03
+_BRIEF = 1e-3  # Of the horizon: an error that has died out by then does not count against a model.
 
 
 class _OutOfTimeError(Exception):
@@ -53,7 +45,7 @@ class Measurement:
 def sample_count(truth: Truth) -> int:
     varying = sum(low < high for low, high in truth.region.mu.values())
     count = _SAMPLES[min(varying, len(_SAMPLES) - 1)]
-    return min(count, _MOST_SAMPLES_IN_2D) if len(truth.spec.axes) == 2 else count
+    return min(count, truth.sizing.most_samples)
 
 
 def _fewest_samples(truth: Truth) -> int:
@@ -101,7 +93,7 @@ def sample_errors(
     truth: Truth,
     surrogate: Surrogate,
     outputs: Sequence[Output],
-    mu: Doubles,
+    mu: MuBatch,
     seconds: float,
     report: Callable[[float], None],
 ) -> Samples:
@@ -110,7 +102,7 @@ def sample_errors(
     needed = _fewest_samples(truth) if outputs[0].along is None else 0
     earliest_end = time.monotonic() + seconds
 
-    def check() -> None:
+    def raise_if_cancelled() -> None:
         # The CPU's time is what counts, but the wall clock is far quicker to read.
         may_stop = time.monotonic() > earliest_end and done >= needed
         if may_stop and time.process_time() - started > seconds:
@@ -118,8 +110,13 @@ def sample_errors(
 
     rows = min(truth.rows_at_once(mu), _VALUES_AT_ONCE // (len(outputs) * truth.values_for_a_row))
     with suppress(_OutOfTimeError):
-        for part in spans(len(mu), rows):
-            parts.append(_by_bin(truth.solve(mu[part], outputs, rng, check=check), surrogate))
+        for part in chunks(len(mu), rows):
+            parts.append(
+                _by_bin(
+                    truth.solve(mu[part], outputs, rng, raise_if_cancelled=raise_if_cancelled),
+                    surrogate,
+                )
+            )
             done = min(part.stop, len(mu))
             report(min(1.0, max((time.process_time() - started) / seconds, done / len(mu))))
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
@@ -142,14 +139,15 @@ def _by_bin(solutions: Solutions, surrogate: Surrogate) -> tuple[Doubles, ...]:
     for output, solver in solutions.results.items():
         own = compared[output].errors
         # Where the solver is unsure, so are we; where it failed, the surrogate is not trusted.
-        bound = Result(None, own.span, own.error + solver.error, own.rms_error + solver.rms_error)
+        bound = Errors(own.span, own.error + solver.error, own.rms_error + solver.rms_error)
         relative, absolute = by_bin(bound.relative_error), by_bin(bound.error)
         if output.along is None:
-            # Once the network has gone astray, a later agreement with the solver is luck.
+            # Once the network has diverged from the solution, a later agreement with the solver is
+            # luck.
             telling = np.where(never_heals, relative, by_bin(np.nan_to_num(own.rms_error)))
-            is_astray = telling > np.maximum(_ASTRAY, 3 * telling[:, :1])
+            has_diverged = telling > np.maximum(_DIVERGED, 3 * telling[:, :1])
             relative, absolute = (
-                np.maximum(values, np.maximum.accumulate(values * is_astray, axis=1))
+                np.maximum(values, np.maximum.accumulate(values * has_diverged, axis=1))
                 for values in (relative.clip(max=1), np.minimum(absolute, own.span[:, None]))
             )
         errors.append([relative, absolute])

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 
 import safetensors.torch
 
-from dldmf_model.core import ERROR_MODEL, WEIGHTS, OnnxBackend, Surrogate, Validation, data_file
 from dldmf_model.network import Blueprint, Network, export_graphs
+from dldmf_model.runtime import OnnxBackend, Surrogate
+from dldmf_model.storage import ERROR_MODEL, WEIGHTS, Validation, data_file
 
 from ._errors import TrainingError
 from ._measure import measure
@@ -17,7 +18,7 @@ _DIVERGED = 5.0
 
 def as_served(blueprint: Blueprint, files: Mapping[str, bytes]) -> Surrogate:
     """The exported graph is what will answer, so it is what is measured."""
-    return Surrogate(blueprint.spec, blueprint.basis, OnnxBackend(files, threads=1))
+    return Surrogate(blueprint.spec, blueprint.basis, OnnxBackend(blueprint.spec, files, threads=1))
 
 
 def export(network: Network, reference: Reference) -> tuple[dict[str, bytes], float]:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dldmf_model.core import Output, Surrogate, spans
+from dldmf_model.problem import Output
+from dldmf_model.runtime import Surrogate
+from dldmf_model.support import chunks
 
 from ._errors import TrainingError
 from ._sampling import draw
@@ -26,7 +28,7 @@ class Reference:
         outputs = [Output(field) for field in range(len(truth.spec.outputs))]
         self._batches: list[Solutions] = []
         started, values = time.process_time(), 0
-        for rows in spans(len(mu), min(_ROWS_AT_ONCE, truth.rows_at_once(mu))):
+        for rows in chunks(len(mu), min(_ROWS_AT_ONCE, truth.rows_at_once(mu))):
             batch = truth.solve(mu[rows], outputs, rng, until=truth.region.t_max)
             if not self._batches and np.isnan(batch.mean_errors(None)).all():
                 truth.use_all_modes()

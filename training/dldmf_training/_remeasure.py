@@ -1,8 +1,8 @@
 """Measuring a format 1 version again, since its own error model covers only the RMS."""
 
 from dldmf_model import Checkpoint
-from dldmf_model.core import ERROR_MODEL
 from dldmf_model.network import Blueprint
+from dldmf_model.storage import ERROR_MODEL
 
 from ._package import with_errors
 from ._reference import Reference
@@ -15,7 +15,7 @@ def remeasure(
 ) -> Checkpoint:
     """The same version with today's error model, for `Store.keep_measurement`."""
     card = checkpoint.card
-    blueprint = Blueprint(checkpoint.spec.centred(card.scales.offset), card.network, card.scales)
+    blueprint = Blueprint.of(checkpoint)
     with training_mode(seed=0):
         reference = Reference(Truth(blueprint, card.validation.region), stage(report, "solving"))
         files, _ = with_errors(

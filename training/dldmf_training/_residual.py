@@ -1,18 +1,21 @@
 """The physics loss: how far a network is from satisfying its equation."""
 
 import torch
+from jaxtyping import Float, Float64
+from numpy import ndarray
 from torch import Tensor
 
-from dldmf_model.core import Doubles, initial_spectrum, make_system
 from dldmf_model.network import Network
+from dldmf_model.spaces import initial_spectrum, make_system
+from dldmf_model.support import MuBatch
 
 _INITIAL_WEIGHT = 10.0
 _BOUNDARY_WEIGHT = 2.0
 
 
 def weighted_residual(
-    network: Network, mu: Doubles, t: Doubles, horizon: float, late_weight: float
-) -> Tensor:
+    network: Network, mu: MuBatch, t: Float64[ndarray, "mu time"], horizon: float
+) -> Float[Tensor, "mu term"]:
     """The equation's residual at t [mu, time], as reals [mu, any] whose squares sum to a loss.
 
     Each mode is weighted by T/√(1 + |L|T), L being its linear part and T the horizon: a residual
@@ -28,12 +31,12 @@ def weighted_residual(
     jet = network.jet(rows, times, initial)
 
     # In float32 an offset would swallow the field, and polynomials' derivatives their low modes.
-    if spec.is_periodic and not any(blueprint.scales.offset):
+    if basis.suits_float32 and not any(blueprint.scales.offset):
         rows, times = rows.to(like.dtype), times.to(like.dtype)
     spectrum = jet.spectrum.to(torch.promote_types(jet.spectrum.dtype, rows.dtype))
     derivatives = {name: values.to(rows.dtype) for name, values in jet.derivatives.items()}
     system = make_system(spec, basis, rows)
-    residual = system.to_state(jet.rate - system.rate(spectrum, times, derivatives))
+    residual = system.residual(spectrum, jet.rate, times, derivatives)
 
     stiffness = 1 + system.linear.abs() * horizon
     with torch.no_grad():
@@ -42,17 +45,21 @@ def weighted_residual(
         ):
             typical = factor.abs().mean(dim=(1, 2), keepdim=True)
             stiffness[:, :, field] += typical * system.symbol(field, order).abs() * horizon
-    by_time = like.new_tensor((t / horizon + 0.003) ** late_weight)[..., None, None]
+    by_time = like.new_tensor((t / horizon + 0.003) ** blueprint.training.time_power)[
+        ..., None, None
+    ]
     magnitude = like.new_tensor(blueprint.magnitude)[:, None]
     by_mode = horizon / stiffness.sqrt()
-    if slope_weight := spec.training.slope_weight:
+    if slope_weight := blueprint.training.slope_weight:
         by_mode *= (1 + slope_weight**2 * sum(index**2 for index in basis.indices(rows))) ** 0.5
     terms = [residual * (by_mode * by_time / magnitude)]
-    if (miss := system.boundary_miss(spectrum, times)) is not None:
-        # A miss at an end leaves an error as lasting as one in the slowest modes.
-        terms.append(miss * (_BOUNDARY_WEIGHT * stiffness[..., 1:2].sqrt() * by_time / magnitude))
+    if (mismatch := system.boundary_residual(spectrum, times)) is not None:
+        # A mismatch at an end leaves an error as lasting as one in the slowest modes.
+        terms.append(
+            mismatch * (_BOUNDARY_WEIGHT * stiffness[..., 1:2].sqrt() * by_time / magnitude)
+        )
     if jet.start is not None:
-        miss = jet.start - basis.from_coefficients(initial)[:, None]
-        terms.append(miss * (_INITIAL_WEIGHT * t.shape[1] ** 0.5 / magnitude))
+        mismatch = jet.start - basis.from_coefficients(initial)[:, None]
+        terms.append(mismatch * (_INITIAL_WEIGHT * t.shape[1] ** 0.5 / magnitude))
     reals = [torch.view_as_real(term) if term.is_complex() else term for term in terms]
     return torch.cat([term.flatten(1) for term in reals], dim=1) / t.shape[1] ** 0.5

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from dldmf_model.core import Region, TrainingSettings
 from dldmf_model.network import Network
+from dldmf_model.problem import Region
 
 from ._descent import Descent
 
@@ -31,10 +31,8 @@ class Schedule:
     With `steps` in the settings there is one round of that length, and no early stop.
     """
 
-    def __init__(
-        self, network: Network, region: Region, settings: TrainingSettings, minutes: float
-    ) -> None:
-        self._minutes = minutes
+    def __init__(self, network: Network, region: Region, minutes: float) -> None:
+        self._minutes, settings = minutes, network.blueprint.training
         self._network, self._region, self._settings = network, region, settings
         self._begin(_Round(settings.steps or _FIRST_ROUND))
 

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dldmf_model.core import Doubles, Region
 from dldmf_model.network import Network
+from dldmf_model.problem import Region
+from dldmf_model.support import Doubles, MuBatch
 
 from ._residual import weighted_residual
 from ._sampling import sample_mu, sample_times
@@ -25,10 +26,9 @@ _DAMPING_RANGE = (1e-12, 1e6)
 class _Residual(nn.Module):
     """The residual on fixed samples, as a module, so that other weights can be substituted."""
 
-    def __init__(self, network: Network, mu: Doubles, t: Doubles, horizon: float) -> None:
+    def __init__(self, network: Network, mu: MuBatch, t: Doubles, horizon: float) -> None:
         super().__init__()
-        late_weight = network.blueprint.spec.training.time_power
-        self.network, self._samples = network, (mu, t, horizon, late_weight)
+        self.network, self._samples = network, (mu, t, horizon)
 
     def forward(self) -> Tensor:
         return weighted_residual(self.network, *self._samples).flatten()
@@ -44,7 +44,7 @@ def tune_singular_values(
     residual = _Residual(
         network,
         mu,
-        sample_times(region.t_max, shape, network.blueprint.spec.training.focus, rng),
+        sample_times(region.t_max, shape, network.blueprint.training, rng),
         region.t_max,
     )
 

@@ -8,7 +8,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from dldmf_model.core import write_durably
+from dldmf_model.support import write_durably
 
 from ._errors import TrainingError
 

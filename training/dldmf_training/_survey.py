@@ -3,31 +3,28 @@
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
 
 from dldmf_model import Spec, SpecError
-from dldmf_model.core import (
-    Array,
-    Basis,
-    Blocks,
-    Doubles,
+from dldmf_model.network import Blueprint, Network
+from dldmf_model.problem import (
+    EvaluationPoints,
     Goal,
     NetworkSettings,
     Output,
-    Region,
+    ParameterBox,
     Scales,
-    Solver,
-    System,
     evaluate,
-    initial_spectrum,
-    make_basis,
-    make_system,
-    mistake,
+    spec_error_at,
 )
-from dldmf_model.network import Network
+from dldmf_model.solvers import NumericalSolver, Task, is_too_coarse, make_solver
+from dldmf_model.spaces import Basis, SpectralSystem, initial_spectrum, make_basis, make_system
+from dldmf_model.support import Array, Doubles, MuBatch
 
 from ._choices import TIMES, Focus, choose_focus, choose_modes, comes_to_rest
 from ._run import training_mode
-from ._sampling import corners, sample_mu
+from ._sampling import sample_mu
 from ._truth import CONVERGED, has_converged, time_weights
 
 _SAMPLES = 64
@@ -35,13 +32,11 @@ _SOLVED_CORNERS = 8
 _GOAL = Goal(1e-4, 1e-2)
 _SHARP = 1e-3
 _NO_EFFECT = 1e-7  # Of the span.
-# A kink's high modes change at once and then vanish: they say nothing of the problem's pace.
-_PACE_SETTING_MODES = 4
+# A kink's high modes change at once and then vanish: they say nothing of the problem's rate.
+_RATE_SETTING_MODES = 4
 _MOST_TIME_SCALES = 1000
 _MOST_GROWTH = 1e12
 _LEAST_OFFSET = 8  # Times the largest variation around it.
-# Polynomials are sparse in an interval's middle, so a front there needs more of them.
-_MOST_MODES = {"line": 256, "plane": 32, "interval": 384}
 
 
 @dataclass(frozen=True)
@@ -74,21 +69,24 @@ def survey(spec: Spec) -> Survey:
     """Raise a `SpecError` with the line and the cause if the problem cannot be solved."""
     with np.errstate(all="ignore"):
         rng = np.random.default_rng(0)
-        mu = sample_mu(spec, Region.of(spec), _SAMPLES, rng)
+        mu = sample_mu(spec, spec.region, _SAMPLES, rng)
         t = spec.horizon * rng.random((_SAMPLES, 1))
-        chosen = np.concatenate([corners(spec, Region.of(spec), rng)[:_SOLVED_CORNERS], mu[:2]])
-        coarse = make_basis(spec, 64 if len(spec.axes) == 1 else 16)
+        chosen = np.concatenate(
+            [ParameterBox(spec.parameters, spec.region.mu).corners(rng)[:_SOLVED_CORNERS], mu[:2]]
+        )
+        sizing = make_basis(spec, 2).sizing
+        coarse = make_basis(spec, sizing.probe_modes)
         _check_start(make_system(spec, coarse, np.concatenate([chosen, mu])))
 
         # Solved around the starting mean, so that a small variation on it is resolved too.
-        mean = initial_spectrum(spec, coarse, mu)[..., 0].real.mean(axis=0)
+        mean = coarse.mean(coarse.to_coefficients(initial_spectrum(spec, coarse, mu))).mean(axis=0)
         centred = spec.centred(mean.tolist())
         early, late, _ = _sizes(make_system(centred, coarse, mu), t)
-        kind = "plane" if len(spec.axes) == 2 else "line" if spec.is_periodic else "interval"
-        basis = make_basis(spec, 2 * _MOST_MODES[kind])
+        basis = make_basis(spec, 2 * sizing.most_modes)
         size = np.maximum(early, late)
-        most_modes = basis.modes * (2 if basis.is_periodic else 1)
-        solver = Solver(centred, np.where(size > 0, size, 1.0).tolist(), most_modes=most_modes)
+        solver = make_solver(
+            centred, np.where(size > 0, size, 1.0).tolist(), most_modes=sizing.survey_modes
+        )
         u, tried = _solve(solver, basis, chosen, mean)
         _check_growth(spec, chosen, u, size)
         u = u[:, [corner.failure is None for corner in tried]]
@@ -105,11 +103,12 @@ def survey(spec: Spec) -> Survey:
         fastest = float((rate / magnitude[:count]).max()) * spec.horizon
         modes, truncation = choose_modes(spec, basis, spectrum, magnitude)
         doubled = _sizes(make_system(spec.centred(offset.tolist()), coarse, 2 * mu), t)[2]
-        # If doubling μ only doubles the pace, a slow μ's future is a quick one's past.
+        # If doubling μ only doubles the speed, a small μ at a late time is in a state that
+        # training saw for a large one.
         settles = np.allclose(doubled, 2 * rate, atol=0) and comes_to_rest(spec, basis, spectrum)
         dynamics = spec.network.dynamics or ("settling" if settles else "modal")
         idle = _idle_parameters(solver, coarse, np.median(mu, axis=0))
-        has_unseen_parts = solver.is_too_coarse(make_basis(spec, 2 * modes), chosen)
+        has_unseen_parts = is_too_coarse(centred, make_basis(spec, modes).refined(), chosen)
 
     scales = Scales(
         magnitude=magnitude.tolist(),
@@ -118,7 +117,8 @@ def survey(spec: Spec) -> Survey:
     )
     network = spec.network.model_copy(update={"modes": modes, "dynamics": dynamics})
     with training_mode(seed=0):
-        Network(spec, network, scales)  # It refuses settings that do not suit the problem.
+        # It refuses settings that do not suit the problem.
+        Network(Blueprint(spec.centred(scales.offset), network, scales, spec.training))
     focus = "early" if settles else choose_focus(basis, spectrum)
     notes = [
         f"The parameter {name} has no effect on the solution. Check the equation, or remove it."
@@ -141,22 +141,27 @@ def survey(spec: Spec) -> Survey:
     return Survey(scales, network, truncation, focus, tried, notes)
 
 
-def _named(spec: Spec, mu: Doubles) -> dict[str, float]:
+def _named(spec: Spec, mu: Float64[ndarray, " parameter"]) -> dict[str, float]:
     return dict(zip(spec.parameters, mu.tolist(), strict=True))
 
 
-def _refuse(spec: Spec, place: str, cause: str, mu: Doubles, why: str = "") -> SpecError:
+def _refuse(
+    spec: Spec, place: str, cause: str, mu: Float64[ndarray, " parameter"], why: str = ""
+) -> SpecError:
     at = ", ".join(f"{name}={value:g}" for name, value in _named(spec, mu).items())
-    return mistake(spec.text, place, f"{cause} for {at}: {why}" if why else f"{cause} for {at}")
+    return spec_error_at(
+        spec.text, place, f"{cause} for {at}: {why}" if why else f"{cause} for {at}"
+    )
 
 
-def _check_start(system: System) -> None:
+def _check_start(system: SpectralSystem) -> None:
     spec, mu = system.spec, system.mu
     start, t = initial_spectrum(spec, system.basis, mu)[:, None], np.zeros((len(mu), 1))
 
     def require(holds: Array, places: list[str], cause: str) -> None:
         """`holds` is [mu, 1, place, any]."""
-        for row, place in np.argwhere(~holds.all(axis=(1, 3)))[:1]:
+        if not holds.all():
+            row, place = np.argwhere(~holds.all(axis=(1, 3)))[0]
             raise _refuse(spec, places[place], cause, mu[row])
 
     equations = [f"equation.{field}_t" for field in spec.fields]
@@ -165,9 +170,11 @@ def _check_start(system: System) -> None:
         [f"initial.{f}" for f in spec.fields],
         "the initial condition is not finite everywhere",
     )
-    if (miss := system.boundary_miss(start, t)) is not None:
+    if (at_ends := system.boundary_residual(start, t)) is not None:
         require(
-            np.isfinite(miss), [f"boundary.{f}" for f in spec.fields], "a condition is not finite"
+            np.isfinite(at_ends),
+            [f"boundary.{f}" for f in spec.fields],
+            "a condition is not finite",
         )
     require(
         np.isfinite(system.outputs(start, t)),
@@ -197,50 +204,53 @@ def _check_start(system: System) -> None:
         )
 
 
-def _check_growth(spec: Spec, mu: Doubles, u: Doubles, size: Doubles) -> None:
+def _check_growth(
+    spec: Spec, mu: MuBatch, u: Float64[ndarray, "output mu time point"], size: Doubles
+) -> None:
     """u is [output, mu, time, grid], less its starting mean."""
     count, place = len(spec.fields), f"equation.{spec.fields[0]}_t"
+    has_ends = bool(spec.domain.boundaries)
     if not np.ptp(u[:count], axis=2).any():
-        hint = "; with no [boundary] table the domain is periodic" * spec.is_periodic
-        raise mistake(spec.text, place, f"the solution never changes, at any μ tried{hint}")
+        hint = "" if has_ends else "; with no [boundary] table the domain is periodic"
+        raise spec_error_at(spec.text, place, f"the solution never changes, at any μ tried{hint}")
     # By a quarter of the horizon, any source or boundary value has made itself felt.
     extent = np.abs(u[:count]).max(axis=(0, 3))
     at_first = np.maximum(extent[:, TIMES <= 0.25].max(axis=1), size[:count].max())
-    for row in np.flatnonzero((extent[:, -1] > _MOST_GROWTH * at_first) & (not spec.is_driven))[:1]:
-        hint = " (check the signs: a slope is ∂/∂x at both ends)" * (not spec.is_periodic)
+    has_exploded = extent[:, -1] > _MOST_GROWTH * at_first
+    if has_exploded.any() and not spec.is_driven:
+        row = has_exploded.argmax()
+        hint = " (check the signs: a slope is ∂/∂x at both ends)" if has_ends else ""
         cause = f"the solution blows up to {extent[row, -1]:.0e}{hint}"
         raise _refuse(spec, place, cause, mu[row])
 
 
-def _sizes(system: System, t: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+def _sizes(system: SpectralSystem, t: Doubles) -> tuple[Doubles, Doubles, Doubles]:
     """Each output's RMS at the start and once sources have built up, and each field's rate."""
     spec, basis = system.spec, system.basis
     start = initial_spectrum(spec, basis, system.mu)[:, None]
     state = system.to_state(start)
-    rate = (
-        system.rate(start, t)
-        if basis.is_periodic
-        else system.linear * state + system.nonlinear(state, t)
-    )
+    rate = system.state_rate(start, t)
     built_up = system.to_spectrum(state + rate / (np.abs(system.linear) + 1 / spec.horizon), t)
     early, late = (
         np.nan_to_num(basis.rms(system.outputs(s, t))).mean(axis=(0, 1)) for s in (start, built_up)
     )
-    is_low = np.abs(basis.indices(t)).max(axis=0) < _PACE_SETTING_MODES
+    is_low = np.abs(basis.indices(t)).max(axis=0) < _RATE_SETTING_MODES
     return early, late, np.nan_to_num(basis.rms(rate * is_low))
 
 
 def _solve(
-    solver: Solver, basis: Basis, mu: Doubles, mean: Doubles
+    solver: NumericalSolver, basis: Basis, mu: MuBatch, mean: Doubles
 ) -> tuple[Doubles, list[Corner]]:
     """u [output, mu, time, grid] less the fields' `mean`, and how the solver fared.
 
     It refuses the spec if any μ blows up, or if none converges.
     """
-    spec = solver.floors.spec
+    spec = solver.spec
     t, outputs = spec.horizon * TIMES, [Output(field) for field in range(len(spec.outputs))]
-    where, place = Blocks.grid(t, *basis.axes(t)), f"equation.{spec.fields[0]}_t"
-    solved = solver.solve(mu, where, outputs, [_GOAL] * len(outputs), modes_to_judge=basis.modes)
+    where, place = EvaluationPoints.grid(t, *basis.axes(t)), f"equation.{spec.fields[0]}_t"
+    solved = solver.solve(
+        mu, Task(where, outputs, [_GOAL] * len(outputs), network_modes=basis.modes)
+    )
     u = np.array([result.value for result in solved.results]).reshape(
         len(outputs), len(mu), len(t), -1
     )
@@ -271,16 +281,20 @@ def _solve(
     return u, tried
 
 
-def _idle_parameters(solver: Solver, basis: Basis, mu: Doubles) -> list[str]:
+def _idle_parameters(
+    solver: NumericalSolver, basis: Basis, mu: Float64[ndarray, " parameter"]
+) -> list[str]:
     """Those that give the same solution at both ends of their range, with the others at `mu`."""
-    spec = solver.floors.spec
+    spec = solver.spec
     ranges = np.array([parameter.range for parameter in spec.parameters.values()])
     # Not quite the ends, which could be a whole period apart.
     ends = ranges @ np.array([[0.97, 0.08], [0.03, 0.92]])
     rows = np.where(np.eye(len(mu), dtype=bool)[:, None], ends[..., None], mu).reshape(-1, len(mu))
     t, outputs = spec.horizon * TIMES[1:], [Output(field) for field in range(len(spec.outputs))]
     goals = [Goal(CONVERGED, np.inf)] * len(outputs)
-    solved = solver.solve(rows, Blocks.grid(t, *basis.axes(t)), outputs, goals, modes_to_judge=0)
+    solved = solver.solve(
+        rows, Task(EvaluationPoints.grid(t, *basis.axes(t)), outputs, goals, network_modes=0)
+    )
     is_idle = np.ones(len(mu), bool)
     for result in solved.results:
         change = abs(result.value[::2] - result.value[1::2]).reshape(len(mu), -1).max(axis=1)

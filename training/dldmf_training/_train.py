@@ -4,23 +4,18 @@ import hashlib
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from dldmf_model import Checkpoint, InvalidRequestError, Spec, Store
-from dldmf_model.core import (
-    Description,
-    Device,
-    Region,
-    Surrogate,
-    TrainingRecord,
-    TrainingSettings,
-    choose_device,
-    first_problem,
-)
-from dldmf_model.network import Network, TorchBackend
+from dldmf_model.network import Blueprint, Network
+from dldmf_model.problem import TrainingSettings
+from dldmf_model.runtime import Device, Surrogate, choose_device
+from dldmf_model.runtime.cuda import TorchBackend
+from dldmf_model.spaces import make_basis
+from dldmf_model.storage import Description, TrainingRecord
+from dldmf_model.support import first_problem
 
 from ._errors import TrainingError
 from ._measure import expected_seconds
@@ -65,22 +60,26 @@ def train(
         )
     saved = load_snapshot(path) if resume else None
     base = TrainingSettings(**saved["settings"]) if saved else spec.training
-    settings = _override(base, minutes=minutes, steps=steps, seed=seed)
+    try:
+        settings = base.with_changes(minutes=minutes, steps=steps, seed=seed)
+    except ValidationError as invalid:
+        raise InvalidRequestError(first_problem(invalid)) from None
 
     started = time.monotonic()
-    found, region, place = survey(spec), Region.of(spec), choose_device(device)
+    found, region, place = survey(spec), spec.region, choose_device(device)
     for sentence in found.notes:
         note(sentence)
-    settings = settings.model_copy(update={"focus": settings.focus or found.focus})
+    batch = settings.batch or make_basis(spec, found.network.modes).batch_for(len(spec.parameters))
+    settings = settings.with_changes(focus=settings.focus or found.focus, batch=batch)
+    blueprint = Blueprint(spec.centred(found.scales.offset), found.network, found.scales, settings)
     with training_mode(settings.seed):
-        network = Network(replace(spec, training=settings), found.network, found.scales).to(place)
-        settings = settings.model_copy(update={"batch": settings.batch or _batch_for(network)})
+        network = Network(blueprint).to(place)
         reference = Reference(Truth(network.blueprint, region), stage(report, "solving"))
         # The solver's time comes out of the budget, but never takes more than half of it.
         solving = time.monotonic() - started
         solving += expected_seconds(reference.truth, reference.seconds_for_a_row)
         left = max(settings.minutes - solving / 60, settings.minutes / 2)
-        schedule = Schedule(network, region, settings, left)
+        schedule = Schedule(network, region, left)
         if saved:
             schedule.restore(saved)
 
@@ -108,7 +107,7 @@ def train(
         description=spec.description,
         parameters=list(spec.parameters),
         fields=list(spec.outputs),
-        domain=spec.domain,
+        domain=spec.extent,
         spec=spec.text,
         network=found.network,
         scales=found.scales,
@@ -126,18 +125,6 @@ def train(
     return checkpoint
 
 
-def _batch_for(network: Network) -> int:
-    """More μ for more parameters, unless each is costly."""
-    spec = network.blueprint.spec
-    return (
-        128
-        if len(spec.parameters) > 1 and network.basis.size <= 128
-        else 32
-        if len(spec.axes) == 2
-        else 64
-    )
-
-
 def has_interrupted_run(spec: Spec, store: Store) -> bool:
     return _snapshot_path(spec, store).exists()
 
@@ -145,11 +132,3 @@ def has_interrupted_run(spec: Spec, store: Store) -> bool:
 def _snapshot_path(spec: Spec, store: Store) -> Path:
     fingerprint = hashlib.sha256(b"".join([spec.text.encode(), *spec.data.values()])).hexdigest()
     return store.root / "runs" / f"{spec.name}-{fingerprint[:12]}.safetensors"
-
-
-def _override(settings: TrainingSettings, **given: float | None) -> TrainingSettings:
-    chosen = {name: value for name, value in given.items() if value is not None}
-    try:
-        return TrainingSettings.model_validate(settings.model_dump() | chosen)
-    except ValidationError as error:
-        raise InvalidRequestError(first_problem(error)) from None

@@ -1,31 +1,31 @@
 """The solver's answers, as the truth that a network is held to. A small loss proves nothing."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
+from jaxtyping import Bool, Float64
+from numpy import ndarray
 
 from dldmf_model import Spec
-from dldmf_model.core import (
-    Array,
-    Blocks,
-    Doubles,
+from dldmf_model.network import Blueprint
+from dldmf_model.problem import (
+    Errors,
+    EvaluationPoints,
     Goal,
     Output,
-    ProblemDetail,
+    ParameterBox,
     Region,
     Result,
-    Solver,
-    Surrogate,
-    initial_spectrum,
-    make_basis,
-    make_system,
-    sure_span,
+    SpecDetail,
+    guaranteed_span,
 )
-from dldmf_model.network import Blueprint
-
-from ._sampling import corners
+from dldmf_model.runtime import Surrogate
+from dldmf_model.solvers import Solver, Task, make_solver
+from dldmf_model.spaces import initial_spectrum, make_basis, make_system
+from dldmf_model.support import Array, CancelCheck, Doubles, MuBatch, never_cancelled
 
 CONVERGED = 2.5e-3
 """The solver's largest relative RMS error at which a solution counts as the truth."""
@@ -33,7 +33,6 @@ CONVERGED = 2.5e-3
 _GOALS = {"values": Goal(5e-5, 1e-3), "derivatives": Goal(2e-3, 4e-3)}
 # What this many times the network's modes cannot resolve, the network cannot either.
 _MOST_MODES = {"values": 16, "derivatives": 4}
-_MOST_POLYNOMIALS = 648
 _WIDER = 0.5
 _AROUND_A_POINT = 0.005
 _SHARE_OF_FASTEST = 0.1
@@ -62,23 +61,25 @@ def widen(spec: Spec, region: Region) -> Region:
     return Region(mu=sides, t_max=region.t_max * (1 + _WIDER))
 
 
-def time_weights(t: Doubles, horizon: float) -> Doubles:
+def time_weights(t: Float64[ndarray, " time"], horizon: float) -> Float64[ndarray, " time"]:
     """The trapezoidal rule's for the mean up to `horizon`, and 0 past it."""
     gaps = np.diff(t) * (t[1:] <= horizon * (1 + 1e-9))
     return (np.pad(gaps, (0, 1)) + np.pad(gaps, (1, 0))) / (2 * gaps.sum())
 
 
-def has_converged(rms_error: Doubles, weights: Doubles) -> Array:
+def has_converged(
+    rms_error: Float64[ndarray, "mu time"], weights: Float64[ndarray, " time"]
+) -> Bool[ndarray, " mu"]:
     """For each μ, whether the solver's errors [mu, time] let a network be judged by it."""
     return (rms_error <= CONVERGED) @ weights >= _CONVERGED_SHARE
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A network's own errors in one output, as a `Result` with no values."""
+    """A network's own errors in one output."""
 
-    errors: Result
-    mean_error: Doubles
+    errors: Errors
+    mean_error: Float64[ndarray, " mu"]
     """[mu]: relative L2 over the region's space and time; NaN where the solver failed."""
 
 
@@ -87,27 +88,23 @@ class Solutions:
     """The truth for a few μ, on one grid. Its errors are [mu, time]."""
 
     truth: "Truth"
-    mu: Doubles
-    where: Blocks
+    mu: MuBatch
+    where: EvaluationPoints
     results: dict[Output, Result]
 
     @property
-    def t(self) -> Doubles:
+    def t(self) -> Float64[ndarray, " time"]:
         return self.where.t[0]
 
-    def compare(self, surrogate: Surrogate) -> dict[Output, Comparison]:
-        found = {}
-        for field in dict.fromkeys(output.field for output in self.results):
-            along = [o.along for o in self.results if o.field == field and o.along is not None]
-            answers = surrogate.differentiate(self.mu, self.where, field, along)
-            for name, answer in zip((None, *along), answers, strict=True):
-                if (output := Output(field, name)) in self.results:
-                    found[output] = self._compare(
-                        output, answer.reshape(*self.results[output].value.shape)
-                    )
-        return found
+    def compare(self, other: Solver) -> dict[Output, Comparison]:
+        """The errors of a surrogate, or of any other solver, in each output."""
+        answers = other.solve(self.mu, Task(self.where, list(self.results))).values
+        return {
+            output: self._compare(output, answer.reshape(result.value.shape))
+            for (output, result), answer in zip(self.results.items(), answers, strict=True)
+        }
 
-    def mean_errors(self, surrogate: Surrogate | None) -> Doubles:
+    def mean_errors(self, surrogate: Surrogate | None) -> Float64[ndarray, " mu"]:
         """[mu]: of the worst field. With no surrogate, of keeping the start for ever."""
         if surrogate is None:
             found = [self._compare(o, result.value[:, :1]) for o, result in self.results.items()]
@@ -120,13 +117,13 @@ class Solutions:
         floor = self.truth.floors.rms(output, self.mu, self.t)
         in_time = time_weights(self.t, self.truth.region.t_max)
         with np.errstate(all="ignore"):
-            miss = abs(answer - result.value)
-            squared = np.square(miss, dtype=float) @ weights
+            error = abs(answer - result.value)
+            squared = np.square(error, dtype=float) @ weights
             size = np.maximum(np.square(result.value, dtype=float) @ weights, floor**2)
             counts = result.rms_error <= CONVERGED
             total, whole = (np.where(counts, v, 0) @ in_time for v in (squared, size))
             mean = np.sqrt(np.nan_to_num(total, nan=np.inf, posinf=np.inf) / whole)
-        errors = Result(None, result.span, miss.max(axis=-1), np.sqrt(squared / size))
+        errors = Errors(result.span, error.max(axis=-1), np.sqrt(squared / size))
         return Comparison(errors, np.where(has_converged(result.rms_error, in_time), mean, np.nan))
 
 
@@ -141,13 +138,11 @@ class Truth:
         spec, basis, scales = blueprint.spec, blueprint.basis, blueprint.scales
         self.spec, self.region, self.measured = spec, region, widen(spec, region)
         self._modes, self._basis = basis.modes, make_basis(spec, max(basis.modes, 16))
-        self._solvers = {}
+        self.sizing, self._solvers = basis.sizing, {}
         for kind, factor in _MOST_MODES.items():
-            most = factor * self._basis.modes
-            if not basis.is_periodic:  # Their products are dense, and cost far more.
-                most = min(4 * self._basis.modes, max(_MOST_POLYNOMIALS, 3 * basis.modes // 2))
-            self._solvers[kind] = Solver(spec, scales.magnitude, scales.rate, most)
-        self._whole_solver = Solver(spec, scales.magnitude, scales.rate)
+            most = self.sizing.truth_modes(self._basis.modes, factor)
+            self._solvers[kind] = make_solver(spec, scales.magnitude, scales.rate, most)
+        self._whole_solver = make_solver(spec, scales.magnitude, scales.rate)
         self.floors = self._whole_solver.floors
 
         first = _SHARE_OF_FASTEST / (_fastest_rate(blueprint, self.measured) * region.t_max)
@@ -155,14 +150,14 @@ class Truth:
         count = min(math.ceil(_BINS_IN_A_DECADE * math.log10(0.1 / first)), _MOST_EARLY_BINS)
         shares = [*np.geomspace(first, 0.1, count + 1), *np.linspace(0.2, 1 + _WIDER, 14)]
         self.bin_ends = region.t_max * np.array(shares)
-        self._axes = self._basis.search_axes(8 if len(spec.axes) == 1 else 2)
+        self._axes = self._basis.search_axes(self.sizing.oversampling)
         self.values_for_a_row = _TIMES_IN_A_BIN * len(shares) * math.prod(map(len, self._axes))
 
     def use_all_modes(self) -> None:
         """For a problem with a part that is far thinner than the network's basis."""
         self._solvers["values"] = self._whole_solver
 
-    def rows_at_once(self, mu: Doubles) -> int:
+    def rows_at_once(self, mu: MuBatch) -> int:
         """For μ like these. Rows share one grid, which has the times and places of them all."""
         rows = _MOST_ROWS_AT_ONCE
         while rows > 1:
@@ -175,12 +170,12 @@ class Truth:
 
     def solve(
         self,
-        mu: Doubles,
+        mu: MuBatch,
         outputs: Sequence[Output],
         rng: np.random.Generator,
         *,
         until: float | None = None,
-        check: Callable[[], None] = lambda: None,
+        raise_if_cancelled: CancelCheck = never_cancelled,
     ) -> Solutions:
         """`outputs` are all values, or all derivatives. `until` leaves out the later times."""
         kind = "values" if outputs[0].along is None else "derivatives"
@@ -189,11 +184,11 @@ class Truth:
         t = self._times(details, rng)
         t = t[t <= (until or math.inf) * (1 + 1e-9)]
         space = self._axes
-        if len(space) == 1:
-            space = [np.union1d(space[0], self._thin_places(details))]
-        where, goals = Blocks.grid(t, *space), [_GOALS[kind]] * len(outputs)
+        if self.sizing.adds_thin_places:
+            space = [np.union1d(x, self._thin_places(details)) for x in space]
+        where, goals = EvaluationPoints.grid(t, *space), [_GOALS[kind]] * len(outputs)
         solved = solver.solve(
-            mu, where, outputs, goals, modes_to_judge=self._modes, dtype=np.float32, check=check
+            mu, Task(where, outputs, goals, raise_if_cancelled, np.float32, self._modes)
         )
         results = {}
         for output, found in zip(outputs, solved.results, strict=True):
@@ -202,30 +197,29 @@ class Truth:
             counts = t <= min(self.spec.horizon, self.region.t_max) * (1 + 1e-9)
             with np.errstate(all="ignore"):
                 span = np.fmax(
-                    sure_span(values[:, counts], error[:, counts]), self.floors.span(output, mu)
+                    guaranteed_span(values[:, counts], error[:, counts]),
+                    self.floors.span(output, mu),
                 )
-            results[output] = Result(values, span, error, found.rms_error[:, 0])
+            results[output] = Result(span, error, found.rms_error[:, 0], values)
         return Solutions(self, mu, where, results)
 
-    def space_weights(self, where: Blocks) -> Doubles:
+    def space_weights(self, where: EvaluationPoints) -> Float64[ndarray, " point"]:
         """For the mean over a grid's points."""
-        if len(where.space) > 1:
-            return np.full(where.points, 1 / where.points)
-        gaps = np.gradient(where.space[0][0])
+        gaps = reduce(np.outer, [np.gradient(x[0]) for x in where.space]).ravel()
         return gaps / gaps.sum()
 
-    def _thin_places(self, details: Sequence[ProblemDetail]) -> Doubles:
+    def _thin_places(self, details: Sequence[SpecDetail]) -> Doubles:
         groups = (group for detail in details for group in (detail.start, detail.equation))
         return np.unique(np.concatenate([group.scans["x"].breaks for group in groups]))
 
-    def _added_times(self, details: Sequence[ProblemDetail]) -> Doubles:
+    def _added_times(self, details: Sequence[SpecDetail]) -> Doubles:
         """Around each pulse, and the early times again after each jump."""
         delays = np.r_[0, self.bin_ends[self.bin_ends < 0.05 * self.region.t_max]]
         scans = [detail.in_time for detail in details]
         added = np.concatenate([np.r_[s.edges, (s.jumps[:, :1] + delays).ravel()] for s in scans])
         return np.unique(added[added < self.bin_ends[-1]])
 
-    def _times(self, details: Sequence[ProblemDetail], rng: np.random.Generator) -> Doubles:
+    def _times(self, details: Sequence[SpecDetail], rng: np.random.Generator) -> Doubles:
         edges, count = np.r_[0, self.bin_ends], len(self.bin_ends)
         between = np.arange(count)[:, None] + (
             np.arange(_TIMES_IN_A_BIN - 1) + rng.random((count, _TIMES_IN_A_BIN - 1))
@@ -239,7 +233,7 @@ class Truth:
 def _fastest_rate(blueprint: Blueprint, box: Region) -> float:
     """At the box's corners: of the network's finest mode, and of all else in the equations."""
     spec, basis = blueprint.spec, blueprint.basis
-    mu = corners(spec, box, np.random.default_rng(0))
+    mu = ParameterBox(spec.parameters, box.mu).corners(np.random.default_rng(0))
     t = np.zeros((len(mu), 1))
     with np.errstate(all="ignore"):
         system = make_system(spec, basis, mu)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
 
-from .._arrays import Doubles
-from .._errors import InvalidRequestError, NotConvergedError, quote
-from .._model import Model
-from .._query import DEFAULT_TOLERANCE
-from ._box import Box, Sides
+from ..serving import DEFAULT_TOLERANCE, Model
+from ..support import Doubles, InvalidRequestError, NotConvergedError, quote
+from ._box import Sides, explored_box
 from ._fit import Fit
 from ._readings import Readings, parse_readings, read_readings
 from ._warnings import about_parameters, about_readings
@@ -34,7 +34,7 @@ class Calibration:
     rms_residual: float
     source: str
     warnings: list[str]
-    fitted: Doubles
+    fitted: Float64[ndarray, " reading"]
     """The model's value for each reading."""
 
 
@@ -62,7 +62,7 @@ def calibrate(
         raise InvalidRequestError(
             f"readings must be Readings(points, u), a DataFrame or a path; got {quote(readings)}"
         )
-    fit = Fit(model, readings, Box(model, mu), field)
+    fit = Fit(model, readings, explored_box(model, mu), field)
     box, rng = fit.box, np.random.default_rng(0)
     unit = rng.random((_CANDIDATES, box.free.sum()))
     unit[::2] **= 3  # Solutions change fastest near the low end of a range.
@@ -73,13 +73,13 @@ def calibrate(
     return _conclude(fit, sorted(minima, key=fit.cost))
 
 
-def _conclude(fit: Fit, minima: list[Doubles]) -> Calibration:
+def _conclude(fit: Fit, minima: list[Float64[ndarray, " parameter"]]) -> Calibration:
     from scipy.special import fdtri, stdtrit
 
     box, best, free = fit.box, minima[0], fit.box.free
     solution = fit.model.solve(best, **fit.request)
     fitted, count = solution.u.astype(float), int(free.sum())
-    miss, spare = (fit.u - fitted) / fit.sigma, len(fitted) - count
+    residual, spare = (fit.u - fitted) / fit.sigma, len(fitted) - count
     width = (box.high - box.low)[free]
     left, singular, right = np.linalg.svd(
         fit.jacobian(best) * width / fit.sigma[:, None], full_matrices=False
@@ -87,13 +87,14 @@ def _conclude(fit: Fit, minima: list[Doubles]) -> Calibration:
     # How each reading moves each parameter. What the readings cannot see, they move a long way.
     influence = (right.T / singular.clip(min=1e-9 * singular[0] + 1e-100)) @ left.T * width[:, None]
 
-    scatter = miss @ miss / spare
+    scatter = residual @ residual / spare
     variance = max(scatter, 1.0) if fit.has_sigma else scatter
     spread = variance * np.square(influence).sum(axis=1)
     if not fit.has_sigma:
-        # The noise may differ between readings: take the sandwich if it is wider.
+        # The noise may differ between readings, so use the HC3 (sandwich) covariance where it is
+        # larger.
         leverage = np.square(left).sum(axis=1).clip(max=0.99)
-        spread = np.maximum(spread, np.square(influence * (miss / (1 - leverage))).sum(axis=1))
+        spread = np.maximum(spread, np.square(influence * (residual / (1 - leverage))).sum(axis=1))
     own_error = _own_error(fit, best, fitted)
     reach = stdtrit(spare, (1 + _LEVEL) / 2) * np.sqrt(spread) + np.abs(influence @ own_error)
     low, high = best.copy(), best.copy()
@@ -106,7 +107,7 @@ def _conclude(fit: Fit, minima: list[Doubles]) -> Calibration:
         apart = all(
             (abs(other - known)[free] > np.maximum(reach, 1e-3 * width)).any() for known in distinct
         )
-        if apart and fit.cost(other) <= miss @ miss + slack:
+        if apart and fit.cost(other) <= residual @ residual + slack:
             distinct.append(other)
     alternatives = [box.named(other) for other in distinct[1 : 1 + _MOST_ALTERNATIVES]]
 
@@ -126,7 +127,9 @@ def _conclude(fit: Fit, minima: list[Doubles]) -> Calibration:
     )
 
 
-def _own_error(fit: Fit, mu: Doubles, fitted: Doubles) -> Doubles:
+def _own_error(
+    fit: Fit, mu: Float64[ndarray, " parameter"], fitted: Float64[ndarray, " reading"]
+) -> Doubles:
     """The model's error at each reading, in sigmas: measured against the solver."""
     for tolerance in (4e-4, 4e-3):
         with suppress(NotConvergedError):

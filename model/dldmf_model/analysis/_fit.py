@@ -4,13 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
 
-from .._arrays import Doubles
-from .._blocks import spans
-from .._errors import InvalidRequestError, NotConvergedError
-from .._model import Model
-from .._numbers import as_list, as_rows, is_sequence
-from ._box import Box
+from ..problem import ParameterBox
+from ..serving import Model
+from ..support import (
+    Doubles,
+    InvalidRequestError,
+    MuBatch,
+    NotConvergedError,
+    as_list,
+    as_rows,
+    chunks,
+    finite_difference,
+    is_sequence,
+)
 from ._readings import Readings
 
 _SCANNED = 192  # Along each parameter through the best fit, where its aliases lie.
@@ -20,7 +29,9 @@ _SEARCHED_READINGS = 400
 
 
 class Fit:
-    def __init__(self, model: Model, readings: Readings, box: Box, field: str | None) -> None:
+    def __init__(
+        self, model: Model, readings: Readings, box: ParameterBox, field: str | None
+    ) -> None:
         self.model, self.box = model, box
         points = as_rows("points", readings.points, (*model.spec.axes, "t"))
         self.u, self.has_sigma = as_list("u", readings.u), readings.sigma is not None
@@ -38,30 +49,32 @@ class Fit:
         self.request: dict[str, Any] = {"points": points, "field": field}
         self._search = np.unique(np.linspace(0, len(points) - 1, _SEARCHED_READINGS).astype(int))
         # The search may use the bare surrogate if it is roughly right nearly everywhere.
-        probes = box.place(np.random.default_rng(1).random((64, box.free.sum())))
+        probes = box.uniform(64, np.random.default_rng(1))
         known = np.isfinite(model.plan(model.check(probes, **self.request)).errors[0])
         self._fallback = "none" if known.mean() > 0.9 else "solver"
 
-    def cost(self, mu: Doubles) -> float:
+    def cost(self, mu: Float64[ndarray, " parameter"]) -> float:
         return float(
             np.square((self.model.solve(mu, **self.request).u - self.u) / self.sigma).sum()
         )
 
-    def _rough_costs(self, mu: Doubles) -> Doubles:
+    def _rough_costs(self, mu: MuBatch) -> Float64[ndarray, " mu"]:
         few, costs = self._search, np.empty(len(mu))
         request: dict[str, Any] = self.request | {
             "points": self.request["points"][few],
             "fallback": self._fallback,
         }
-        for rows in spans(len(mu), 512):
-            miss = (self.model.solve(mu[rows], **request).u - self.u[few]) / self.sigma[few]
-            costs[rows] = np.square(miss).sum(axis=1)
+        for rows in chunks(len(mu), 512):
+            residual = (self.model.solve(mu[rows], **request).u - self.u[few]) / self.sigma[few]
+            costs[rows] = np.square(residual).sum(axis=1)
         return costs
 
-    def best_of(self, candidates: Doubles) -> Doubles:
+    def best_of(self, candidates: MuBatch) -> Float64[ndarray, "_best parameter"]:
         return candidates[self._rough_costs(candidates).argsort()[:_STARTS]]
 
-    def along_each_axis(self, centre: Doubles) -> Doubles:
+    def along_each_axis(
+        self, centre: Float64[ndarray, " parameter"]
+    ) -> Float64[ndarray, "_best parameter"]:
         """The deepest other dips on the lines through `centre`."""
         dips = []
         line = self.box.place(np.linspace(0, 1, _SCANNED)[:, None].repeat(self.box.free.sum(), 1))
@@ -74,7 +87,9 @@ class Fit:
             dips.append(scan[is_dip])
         return self.best_of(np.concatenate([*dips, centre[None]]))
 
-    def descend(self, starts: Doubles, report: Callable[[float], None]) -> list[Doubles]:
+    def descend(
+        self, starts: MuBatch, report: Callable[[float], None]
+    ) -> list[Float64[ndarray, " parameter"]]:
         from scipy.optimize import least_squares
 
         box, free = self.box, self.box.free
@@ -86,7 +101,7 @@ class Fit:
             mu[free] += width * unit
             return mu.clip(box.low, box.high)
 
-        def miss(unit: Doubles) -> Doubles:
+        def residual(unit: Doubles) -> Doubles:
             return (self.model.solve(at(unit), **self.request).u - self.u) * weight
 
         def slope(unit: Doubles) -> Doubles:
@@ -98,14 +113,16 @@ class Fit:
             found.append(
                 at(
                     least_squares(
-                        miss, unit, slope, (0, 1), ftol=1e-6, xtol=1e-7, gtol=1e-12, max_nfev=50
+                        residual, unit, slope, (0, 1), ftol=1e-6, xtol=1e-7, gtol=1e-12, max_nfev=50
                     ).x
                 )
             )
             report(len(found) / len(starts))
         return found
 
-    def jacobian(self, mu: Doubles, *, is_rough: bool = False) -> Doubles:
+    def jacobian(
+        self, mu: Float64[ndarray, " parameter"], *, is_rough: bool = False
+    ) -> Float64[ndarray, "reading free"]:
         """A rough one only steers the search, so the surrogate's will do wherever its u does."""
         model, request = self.model, self.request
         if is_rough and not len(model.plan(model.check(mu, **request)).solver_rows):
@@ -118,9 +135,15 @@ class Fit:
         assert jacobian is not None
         return jacobian[:, self.box.free].astype(float)
 
-    def _differences(self, mu: Doubles) -> Doubles:
+    def _differences(
+        self, mu: Float64[ndarray, " parameter"]
+    ) -> Float64[ndarray, "reading parameter"]:
         box = self.box
         steps = _DIFFERENCE_STEP * np.where(box.free, box.high - box.low, 0.0)
         steps = np.where(mu + steps <= box.high, steps, -steps)
-        u = self.model.solve([mu, *(mu + np.diag(steps))], **self.request).u.astype(float)
-        return (u[1:] - u[0]).T / np.where(box.free, steps, 1.0)
+
+        def u(mu: MuBatch) -> Doubles:
+            return self.model.solve(mu, **self.request).u.astype(float)
+
+        steps = np.where(box.free, steps, 1.0)[:, None]
+        return finite_difference(lambda by: u(mu + by * np.diag(box.free)), steps, u(mu[None])).T

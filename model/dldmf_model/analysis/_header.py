@@ -4,7 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 
-from .._errors import InvalidRequestError, quote
+from ..support import InvalidRequestError, quote
 
 _SEPARATORS = ",;\t| "
 _BRACKETS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._errors import InvalidRequestError, TooLargeError, quote
+from ..support import InvalidRequestError, TooLargeError, quote
 from ._header import Header, find_header
 
 MAX_READINGS_BYTES = 64 * 2**20

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
 
-from .._arrays import Doubles
-from .._errors import InvalidRequestError, TooLargeError
-from .._model import Model
-from .._query import DEFAULT_TOLERANCE
-from ._box import Box, Sides
+from ..serving import DEFAULT_TOLERANCE, Model
+from ..support import InvalidRequestError, TooLargeError
+from ._box import Sides, explored_box
 
 _FEWEST_REPLICATES = 8
 _VALUES_IN_A_REPLICATE = 2**24
@@ -23,11 +23,11 @@ _MOST_OUTPUTS = 10**5
 class Indices:
     """Each is [parameter, *axes], and NaN where the output does not vary beyond its error."""
 
-    value: Doubles
-    low: Doubles
-    high: Doubles
-    overall: Doubles
-    """[parameter]: the mean over the outputs that vary, weighted by their variance."""
+    value: Float64[ndarray, " parameter *axes"]
+    low: Float64[ndarray, " parameter *axes"]
+    high: Float64[ndarray, " parameter *axes"]
+    overall: Float64[ndarray, " parameter"]
+    """The mean over the outputs that vary, weighted by their variance."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def sensitivity(
     from scipy.special import stdtrit
     from scipy.stats import qmc, sobol_indices
 
-    box = Box(model, mu)
+    box = explored_box(model, mu)
     query, count = model.check(box.low, **request), int(box.free.sum())
     if not count or not 0 < evaluations <= _MOST_EVALUATIONS:
         raise InvalidRequestError(
@@ -76,8 +76,7 @@ def sensitivity(
     size = 2 ** max(4, int(math.log2(room)))
     replicates = max(_FEWEST_REPLICATES, math.ceil(evaluations / (size * (count + 2))))
     offset = dict(enumerate(model.card.scales.offset)).get(query.field, 0.0)
-    if query.reduction:
-        offset *= query.reduction.gain
+    offset *= query.gain
 
     rng, found, variance, noise = (
         np.random.default_rng(seed),

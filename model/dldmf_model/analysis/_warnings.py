@@ -1,19 +1,20 @@
-"""Reasons to doubt a calibration."""
+"""Warnings about a calibration: outliers, a poor fit, and parameters that are not determined."""
 
 from collections.abc import Iterator
 
 import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
 
-from .._arrays import Doubles
-from .._errors import listing
-from ._box import Box
+from ..problem import ParameterBox
+from ..support import listing
 from ._fit import Fit
 
 _OUTLIER = 30  # Times the median residual, which is 20 deviations of normal noise.
 _LEAST_OUTLIER = 0.02  # Of the readings' typical size.
 
 
-def about_readings(fit: Fit, fitted: Doubles) -> Iterator[str]:
+def about_readings(fit: Fit, fitted: Float64[ndarray, " reading"]) -> Iterator[str]:
     from scipy.special import fdtri
 
     spec, (*space, t) = fit.model.spec, fit.request["points"].T
@@ -24,21 +25,23 @@ def about_readings(fit: Fit, fitted: Doubles) -> Iterator[str]:
             yield f"{name} wraps around [{left:g}, {right:g}]; are the units the model's?"
 
     residual = fit.u - fitted
-    miss, spare = residual / fit.sigma, len(fitted) - fit.box.free.sum()
-    is_far = (abs(miss) > _OUTLIER * np.median(abs(miss))) & (
+    weighted, spare = residual / fit.sigma, len(fitted) - fit.box.free.sum()
+    is_far = (abs(weighted) > _OUTLIER * np.median(abs(weighted))) & (
         abs(residual) > _LEAST_OUTLIER * np.median(abs(fit.u))
     )
     if is_far.any():
         numbers = listing(is_far.nonzero()[0] + 1)
         yield f"these readings, counted from 1, are far off the fit: {numbers}"
-    scatter = miss @ miss / spare
+    scatter = weighted @ weighted / spare
     if fit.has_sigma and scatter > fdtri(spare, 1e9, 0.999):
         yield f"the residuals are {scatter**0.5:.2g} times sigma: the model may not suit them"
     elif not fit.has_sigma and np.square(residual).mean() > fit.u.var() / 2:
         yield "the fit explains under half of the readings' variance: the model may not suit them"
 
 
-def about_parameters(box: Box, best: Doubles, widths: Doubles) -> Iterator[str]:
+def about_parameters(
+    box: ParameterBox, best: Float64[ndarray, " parameter"], widths: Float64[ndarray, " parameter"]
+) -> Iterator[str]:
     for name, value, width, least, most in zip(
         box.names, best, widths, box.low, box.high, strict=True
     ):

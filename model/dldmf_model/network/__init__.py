@@ -1,15 +1,15 @@
-"""The DLDMF network. This is the only part of the package that needs torch."""
+"""The DLDMF network in torch. Serving on a CPU never imports it."""
 
-from ._backend import TorchBackend, load_network
 from ._export import export_graphs
-from ._network import Network
+from ._network import Network, load_network
 from ._parts import Blueprint
 from ._precision import full_precision
+from .dynamics import SteppedDynamics
 
 __all__ = [
     "Blueprint",
     "Network",
-    "TorchBackend",
+    "SteppedDynamics",
     "export_graphs",
     "full_precision",
     "load_network",

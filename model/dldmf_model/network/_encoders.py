@@ -3,24 +3,25 @@
 import math
 
 import torch
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from ._parts import Blueprint
 
 
 class ParameterEncoder(nn.Module):
-    """μ [mu, parameter] to its code h_param and its pace, both from μ in the user's units.
+    """From μ in the user's units to its code h_param and its scaled rates.
 
-    The pace is μ and a constant, each scaled to a rate. Most rates in a PDE are proportional to a
-    parameter, so dynamics that are linear in the pace stop exactly where that parameter is zero.
-    It stays in float64, because a rate's rounding error grows with t.
+    The scaled rates are μ and a constant, each scaled to 1/time. Most rates in a PDE are
+    proportional to a parameter, so dynamics that are linear in them stop exactly where that
+    parameter is zero. They stay in float64, because a rate's rounding error grows with t.
     """
 
     to_unit: Tensor
     unit_offset: Tensor
     is_log: Tensor
-    to_pace: Tensor
-    constant_pace: Tensor
+    to_scaled_rates: Tensor
+    constant_rate: Tensor
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
@@ -35,10 +36,10 @@ class ParameterEncoder(nn.Module):
             "to_unit": torch.diag(2 / (high - low)),
             "unit_offset": (low + high) / (low - high),
             "is_log": torch.tensor(logs),
-            "to_pace": torch.eye(count, count + 1).double()
+            "to_scaled_rates": torch.eye(count, count + 1).double()
             * blueprint.scales.rate
             / largest[:, None],
-            "constant_pace": constant,
+            "constant_rate": constant,
         }
         for name, value in buffers.items():
             self.register_buffer(name, value, persistent=False)
@@ -48,8 +49,10 @@ class ParameterEncoder(nn.Module):
             nn.Linear(count, size), nn.SiLU(), nn.Linear(size, size), nn.SiLU()
         )
 
-    def forward(self, mu: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, mu: Float[Tensor, "mu parameter"]
+    ) -> tuple[Float[Tensor, "mu code"], Float[Tensor, "mu rate"]]:
         position = torch.where(self.is_log, mu.log(), mu) if self._any_log else mu
         scaled = torch.addmm(self.unit_offset, position, self.to_unit)
         code = self.layers(scaled.to(next(self.parameters()).dtype))
-        return code, torch.addmm(self.constant_pace, mu, self.to_pace)
+        return code, torch.addmm(self.constant_rate, mu, self.to_scaled_rates)

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from jaxtyping import Float
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from .._checkpoint import GRAPH, STEP_GRAPH
+from ..storage import GRAPH, STEP_GRAPH
 from ._network import Network
-from ._stepped import SteppedDynamics
+from .dynamics import SteppedDynamics
 
 _OPSET = 21
 
@@ -21,7 +22,9 @@ class _Step(nn.Module):
         super().__init__()
         self.network, self.dynamics = network, dynamics
 
-    def forward(self, mu: Tensor, offset: Tensor) -> Tensor:
+    def forward(
+        self, mu: Float[Tensor, "mu parameter"], offset: Float[Tensor, "mu latent"]
+    ) -> Tensor:
         return self.dynamics.advance(self.network.encode(mu), offset)
 
 

@@ -3,21 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+import safetensors.torch
+import torch
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from .._errors import SpecError, unknown
-from .._settings import NetworkSettings, Scales
-from .._spec import Spec
-from ._concat import ConcatDecoder
-from ._direct import DirectDecoder
+from ..storage import WEIGHTS, Checkpoint
+from ..support import SpecError, unknown
 from ._encoders import ParameterEncoder
-from ._modal import ModalDynamics
-from ._neural import NeuralDynamics
 from ._parts import Blueprint, Decoder, Dynamics, Encoded, Jet, Trajectory
-from ._quadratic import QuadraticDynamics
-from ._separable import SeparableDecoder
-from ._settling import SettlingDynamics
-from ._stepped import SteppedDynamics
+from .decoders import ConcatDecoder, DirectDecoder, SeparableDecoder
+from .dynamics import (
+    ModalDynamics,
+    NeuralDynamics,
+    QuadraticDynamics,
+    SettlingDynamics,
+    SteppedDynamics,
+)
 
 DYNAMICS: dict[str, Callable[[Blueprint], Dynamics]] = {
     "modal": ModalDynamics,
@@ -47,9 +49,9 @@ class Network(nn.Module):
     condition as coefficients [mu, field, coefficient].
     """
 
-    def __init__(self, spec: Spec, settings: NetworkSettings, scales: Scales) -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.blueprint = blueprint = Blueprint(spec.centred(scales.offset), settings, scales)
+        self.blueprint, settings = blueprint, blueprint.settings
         self.basis = blueprint.basis
         self.parameter_encoder = ParameterEncoder(blueprint)
         self.initial_state = nn.Linear(settings.code, settings.latent)
@@ -57,11 +59,16 @@ class Network(nn.Module):
         self.decoder = _choose("decoder", settings.decoder, DECODERS)(blueprint)
         self.spatial_encoder = self.decoder.spatial_encoder()
 
-    def encode(self, mu: Tensor) -> Encoded:
-        code, pace = self.parameter_encoder(mu)
-        return Encoded(code, pace, self.initial_state(code))
+    def encode(self, mu: Float[Tensor, "mu parameter"]) -> Encoded:
+        code, scaled_rates = self.parameter_encoder(mu)
+        return Encoded(code, scaled_rates, self.initial_state(code))
 
-    def evolve(self, mu: Tensor, t: Tensor, path: Tensor | None = None) -> Trajectory:
+    def evolve(
+        self,
+        mu: Float[Tensor, "mu parameter"],
+        t: Float[Tensor, "#mu time"],
+        path: Float[Tensor, "mu node latent"] | None = None,
+    ) -> Trajectory:
         encoded, from_zero = self.encode(mu), nn.functional.pad(t, (1, 0))
         if path is not None and isinstance(self.dynamics, SteppedDynamics):
             return Trajectory(encoded, t, *self.dynamics.follow(encoded, from_zero, path))
@@ -69,13 +76,13 @@ class Network(nn.Module):
 
     def forward(
         self,
-        mu: Tensor,
-        t: Tensor,
-        features: Sequence[Tensor],
-        initial: Tensor,
-        field: Tensor,
-        path: Tensor | None = None,
-    ) -> Tensor:
+        mu: Float[Tensor, "mu parameter"],
+        t: Float[Tensor, "block time"],
+        features: Sequence[Float[Tensor, "block feature _points"]],
+        initial: Float[Tensor, "mu field size"],
+        field: Int[Tensor, "1"],
+        path: Float[Tensor, "mu node latent"] | None = None,
+    ) -> Float[Tensor, "mu block time *point"]:
         """One field on blocks of times × points, as [mu, block, time, *point].
 
         t is [block, time], `features` are the basis's for each axis, as [block, feature, point],
@@ -84,6 +91,19 @@ class Network(nn.Module):
         trajectory = self.evolve(mu, t.reshape(1, -1), path)
         return self.decoder(trajectory, self.spatial_encoder(features), initial, field)
 
-    def jet(self, mu: Tensor, t: Tensor, initial: Tensor) -> Jet:
+    def jet(
+        self,
+        mu: Float[Tensor, "mu parameter"],
+        t: Float[Tensor, "#mu time"],
+        initial: Float[Tensor, "mu field size"],
+    ) -> Jet:
         """The solution and its derivatives at t [mu, time]."""
         return self.decoder.jet(self.evolve(mu, t), self.spatial_encoder, initial)
+
+
+def load_network(checkpoint: Checkpoint) -> Network:
+    """A checkpoint's network, with its weights, on the CPU."""
+    with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's random numbers.
+        network = Network(Blueprint.of(checkpoint))
+    network.load_state_dict(safetensors.torch.load(checkpoint.files[WEIGHTS]))
+    return network

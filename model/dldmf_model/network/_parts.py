@@ -4,21 +4,29 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from jaxtyping import Float, Inexact, Int
 from torch import Tensor, nn
 
-from .._basis import Basis
-from .._discretise import make_basis
-from .._settings import NetworkSettings, Scales
-from .._spec import Spec
+from ..problem import NetworkSettings, Scales, Spec, TrainingSettings
+from ..spaces import Basis, make_basis
+from ..storage import Checkpoint
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """Everything that fixes a network but its weights."""
+    """Everything that fixes a network but its weights. `spec` is less the fields' offsets."""
 
     spec: Spec
     settings: NetworkSettings
     scales: Scales
+    training: TrainingSettings
+    """Those that are in force, which may differ from the spec's."""
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Blueprint":
+        card = checkpoint.card
+        centred = checkpoint.spec.centred(card.scales.offset)
+        return cls(centred, card.network, card.scales, card.training.settings)
 
     @property
     def basis(self) -> Basis:
@@ -34,11 +42,11 @@ class Blueprint:
 class Encoded:
     """A batch of μ as the other parts see it. Each entry is [mu, ...]."""
 
-    code: Tensor
+    code: Float[Tensor, "mu code"]
     """h_param."""
-    pace: Tensor
+    scaled_rates: Float[Tensor, "mu rate"]
     """Each parameter and then a constant, scaled to rates, in float64."""
-    start: Tensor
+    start: Float[Tensor, "mu latent"]
     """z₀."""
 
 
@@ -47,20 +55,20 @@ class Trajectory:
     """z and dz/dt, as [mu, 1 + time, latent]: first at 0, and then at t [mu or 1, time]."""
 
     mu: Encoded
-    t: Tensor
-    z: Tensor
-    velocity: Tensor
+    t: Float[Tensor, "#mu time"]
+    z: Float[Tensor, "mu times latent"]
+    velocity: Float[Tensor, "mu times latent"]
 
 
 @dataclass(frozen=True)
 class Jet:
     """What the physics loss needs of a solution. Spectra are [mu, time, field, mode]."""
 
-    spectrum: Tensor
-    rate: Tensor
-    derivatives: Mapping[str, Tensor] = field(default_factory=dict)
+    spectrum: Inexact[Tensor, "mu time field mode"]
+    rate: Inexact[Tensor, "mu time field mode"]
+    derivatives: Mapping[str, Float[Tensor, "mu time point"]] = field(default_factory=dict)
     """Space derivatives on the basis's grid, by name, where they are not to be spectral."""
-    start: Tensor | None = None
+    start: Inexact[Tensor, "mu 1 field mode"] | None = None
     """The spectrum at t = 0, where the initial condition is not exact."""
 
 
@@ -68,7 +76,9 @@ class Dynamics(nn.Module, ABC):
     """The latent ODE dz/dt = f(z, h_param). Built from a `Blueprint`."""
 
     @abstractmethod
-    def forward(self, mu: Encoded, t: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, mu: Encoded, t: Float[Tensor, "#mu time"]
+    ) -> tuple[Float[Tensor, "mu time latent"], Float[Tensor, "mu time latent"]]:
         """z and dz/dt, each [mu, time, latent], at t [mu or 1, time]."""
 
 
@@ -87,12 +97,18 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def forward(
-        self, path: Trajectory, h_x: Sequence[Tensor], initial: Tensor, field: Tensor
-    ) -> Tensor:
+        self,
+        path: Trajectory,
+        h_x: Sequence[Tensor],
+        initial: Float[Tensor, "mu field size"],
+        field: Int[Tensor, "1"],
+    ) -> Float[Tensor, "mu block time *point"]:
         """One field as [mu, block, time, *point]. The path has every block's times in a row."""
 
     @abstractmethod
-    def jet(self, path: Trajectory, encoder: nn.Module, initial: Tensor) -> Jet: ...
+    def jet(
+        self, path: Trajectory, encoder: nn.Module, initial: Float[Tensor, "mu field size"]
+    ) -> Jet: ...
 
     @abstractmethod
     def matrices(self) -> list[Tensor]:

@@ -61,12 +61,9 @@ def check(spec_file: str, as_json: bool) -> None:
 
 
 def _statement(spec: "Spec") -> Iterator[str]:
-    from dldmf_model.core import Region, show
+    from dldmf_model.problem import show
 
-    space = ", ".join(
-        f"{n} in [{a:g}, {b:g}]" for n, (a, b) in zip(spec.axes, spec.domain.intervals, strict=True)
-    )
-    yield f"{spec.name}: {space}{' (periodic)' * spec.is_periodic}, {Region.of(spec)}"
+    yield f"{spec.name}: {spec.domain}, {spec.region}"
     yield from (f"  {name} = {show(value)}" for name, value in spec.derived.items())
     for field, rate, start, ends in zip(
         spec.fields, spec.rates, spec.initial, spec.boundary, strict=True
@@ -74,5 +71,6 @@ def _statement(spec: "Spec") -> Iterator[str]:
         yield f"  {field}_t = {show(rate)}"
         given = f"samples of shape {start.shape}" if hasattr(start, "shape") else show(start)
         yield f"  {field}({', '.join(spec.axes)}, 0) = {given}"
-        for x, end in zip(spec.domain.x, ends or (), strict=False):
-            yield f"  {field}{'_x' * bool(end.of_slope)}({x:g}, t) = {show(end.written)}"
+        for x, end in zip(spec.domain.intervals[0], ends or (), strict=False):
+            name = f"{field}_x" if end.of_slope else field
+            yield f"  {name}({x:g}, t) = {show(end.written)}"

@@ -56,7 +56,7 @@ def _tune_here(
 ) -> "JobResult":
     from dldmf_client.progress import ProgressBar
     from dldmf_model import Store
-    from dldmf_model.core import target_region
+    from dldmf_model.serving import target_region
 
     from ..jobs import result_of
 

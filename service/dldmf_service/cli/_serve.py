@@ -65,7 +65,7 @@ def worker(store: Path | None, redis: str, device: Any) -> None:
     import signal
 
     from dldmf_model import Store
-    from dldmf_model.core import choose_device
+    from dldmf_model.runtime import choose_device
 
     from .._logs import start_logging
     from ..jobs import Jobs, Queue

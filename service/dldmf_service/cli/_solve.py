@@ -78,7 +78,7 @@ def _solve_here(store: Path | None, device: Any, name: str, request: dict[str, A
 def _ask_service(url: str, key: str | None, name: str, request: dict[str, Any]) -> "Answer":
     from dldmf_client import Client
     from dldmf_model import Solution, Spec
-    from dldmf_model.core import QueryChecker
+    from dldmf_model.serving import QueryChecker
 
     from .._formats import Answer
 

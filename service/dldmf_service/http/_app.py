@@ -12,23 +12,23 @@ from starlette.types import ASGIApp
 
 from dldmf_client.schemas import JacobianRequest, Problem, SolveRequest
 from dldmf_model import Store
-from dldmf_model.core import usable_cores
+from dldmf_model.support import usable_cores
 
 from .._catalog import Catalog
 from .._upgrade import unmeasured
 from ..jobs import Jobs, Queue
 from ._access import OPEN_PATHS
-from ._gate import Gate
 from ._inference import inference_routes
 from ._jobs import job_routes
-from ._load import Load
 from ._metrics import Metrics
+from ._middleware import RequestMiddleware
 from ._models import model_routes
 from ._pages import add_pages
+from ._pools import WorkerPools
 from ._problems import documented, handle_failures
 from ._settings import Settings
-from ._solve import plain_solve_route, solve_routes
-from ._solving import Solving
+from ._solve_routes import plain_solve_route, solve_routes
+from ._solve_service import SolveService
 from ._status import status_routes
 from ._umbridge import umbridge_routes
 
@@ -43,7 +43,7 @@ _log = logging.getLogger("dldmf")
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Add what the routes and the gate do by themselves, and drop errors that none sends."""
+        """Add what the routes and the middleware do by themselves, and drop unused errors."""
         description = super().openapi()
         components = description["components"]
         own: Any = [(schema, "validation") for schema in (SolveRequest, JacobianRequest, Problem)]
@@ -76,7 +76,7 @@ def create_app(settings: Settings) -> ASGIApp:
     jobs = Jobs(catalog.store)
     queue = Queue(jobs, settings.redis, catalog.device, works=settings.redis is None)
     metrics = Metrics(jobs)
-    load = Load(settings, _CUDA_THREADS if catalog.device == "cuda" else threads, metrics)
+    pools = WorkerPools(settings, _CUDA_THREADS if catalog.device == "cuda" else threads, metrics)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -94,14 +94,14 @@ def create_app(settings: Settings) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     handle_failures(app)
-    solving = Solving(catalog, load, metrics)
-    app.routes.append(plain_solve_route(solving))
-    app.include_router(solve_routes(solving))
+    service = SolveService(catalog, pools, metrics)
+    app.routes.append(plain_solve_route(service))
+    app.include_router(solve_routes(service))
     app.include_router(model_routes(catalog))
     app.include_router(job_routes(jobs, queue, settings.max_jobs))
     app.include_router(status_routes(settings, catalog, queue, metrics))
     for prefix in ("", "/umbridge"):
-        app.include_router(umbridge_routes(solving), prefix=prefix)
-    app.include_router(inference_routes(solving))
+        app.include_router(umbridge_routes(service), prefix=prefix)
+    app.include_router(inference_routes(service))
     add_pages(app)
-    return Gate(app, settings, load, metrics)
+    return RequestMiddleware(app, settings, pools, metrics)

@@ -11,10 +11,10 @@ from pydantic_core import from_json
 
 from dldmf_client import wire
 from dldmf_model import InvalidRequestError
-from dldmf_model.core import first_problem, listing, quote
+from dldmf_model.support import first_problem, listing, quote
 
 from .._formats import JSON
-from ._load import Visit
+from ._pools import RequestContext
 from ._problems import HttpError
 
 # Parsing holds the interpreter's lock, and JSON takes far longer than arrays' raw bytes.
@@ -33,17 +33,17 @@ def _is_binary(request: Request) -> bool:
     return "msgpack" in request.headers.get("content-type", "").lower()
 
 
-async def read_body(request: Request, visit: Visit) -> bytes:
+async def read_body(request: Request, context: RequestContext) -> bytes:
     """Starlette's own limit is not used, because it answers in plain text."""
     headers = dict(request.scope["headers"])
     is_binary = TENSOR_HEADER.encode() in headers or _is_binary(request)
     limit = MAX_BINARY_BYTES if is_binary else MAX_JSON_BYTES
     size, received, chunks, more = int(headers.get(b"content-length") or 0), 0, [], True
     while more and max(size, received) <= limit:
-        message = await visit.receive()
+        message = await context.receive()
         chunks.append(message.get("body", b""))
         received, more = received + len(chunks[-1]), message.get("more_body", False)
-        visit.reserve(len(chunks[-1]) * _PARSED_BYTES_FOR_A_BYTE)
+        context.reserve(len(chunks[-1]) * _PARSED_BYTES_FOR_A_BYTE)
     if max(size, received) > limit:
         detail = f"the body is over the limit of {limit // 2**20} MiB. Split the request"
         raise HttpError(413, "body_too_large", detail)

@@ -12,19 +12,19 @@ from dldmf_model import Model
 
 from .._formats import JSON, json_array, raw_array
 from ._bodies import TENSOR_HEADER, read_body, validate
-from ._load import VISIT
-from ._solving import INLINE_BODY_BYTES, INLINE_VALUES, Solving, headers_for, respond
+from ._pools import CONTEXT
+from ._solve_service import INLINE_BODY_BYTES, INLINE_VALUES, SolveService, headers_for, respond
 from ._tensors import Inference, read_inference
 
-_OPTIONS = ("field", "tolerance", "atol", "fallback", "reduce")
+_OPTIONS = SolveRequest.scalar_options()
 
 
 def _reference(request: Request) -> str:
     return "@".join(request.path_params.values())
 
 
-def inference_routes(solving: Solving) -> APIRouter:
-    router, catalog = APIRouter(prefix="/v2", include_in_schema=False), solving.catalog
+def inference_routes(service: SolveService) -> APIRouter:
+    router, catalog = APIRouter(prefix="/v2", include_in_schema=False), service.catalog
 
     @router.get("")
     @router.get("/")
@@ -53,8 +53,8 @@ def inference_routes(solving: Solving) -> APIRouter:
         )
 
     async def infer(request: Request) -> Response:
-        visit, read = request.scope[VISIT], list[Inference]()
-        body = await read_body(request, visit)
+        context, read = request.scope[CONTEXT], list[Inference]()
+        body = await read_body(request, context)
 
         def parse() -> SolveRequest:
             inference, tensors = read_inference(body, request.headers)
@@ -63,7 +63,7 @@ def inference_routes(solving: Solving) -> APIRouter:
             return validate(tensors | options | {"model": _reference(request)}, SolveRequest)
 
         is_short = len(body) <= INLINE_BODY_BYTES and "content-encoding" not in request.headers
-        solution = (await solving.answer(visit, parse, is_short)).solution
+        solution = (await service.answer(context, parse, is_short)).solution
         (inference,), u, headers = read, solution.u, headers_for(solution)
         name, _, model_version = solution.model.partition("@")
         head: dict[str, Any] = {"model_name": name, "model_version": model_version}

@@ -9,7 +9,7 @@ from dldmf_client.schemas import FineTuneRequest, Job, JobList, TrainRequest
 
 from ..jobs import Jobs, Queue, submit
 from ._bodies import documented_body, parse_body, read_body
-from ._load import VISIT
+from ._pools import CONTEXT
 from ._problems import documented
 
 _Key = Annotated[str | None, Header(description="The same key always names the same job")]
@@ -31,7 +31,7 @@ def job_routes(jobs: Jobs, queue: Queue, most_jobs: int) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["jobs"])
 
     async def accept(request: Request, response: Response, schema: Any, key: str | None) -> Job:
-        body = await read_body(request, request.scope[VISIT])
+        body = await read_body(request, request.scope[CONTEXT])
         job = await to_thread.run_sync(
             lambda: submit(jobs, parse_body(body, request, schema), key, most_jobs)
         )

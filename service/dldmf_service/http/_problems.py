@@ -19,7 +19,7 @@ from dldmf_model import (
     ModelNotFoundError,
     UnansweredError,
 )
-from dldmf_model.core import quote
+from dldmf_model.support import quote
 
 from ..jobs import JobNotFoundError, QueueFullError
 

@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from dldmf_model import InvalidRequestError
-from dldmf_model.core import choose_device
+from dldmf_model.runtime import choose_device
 
 from .._logs import start_logging
 from ._app import create_app

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from dldmf_model.core import Device
+from dldmf_model.runtime import Device
 
 
 def is_loopback(host: str) -> bool:

@@ -5,7 +5,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from dldmf_client.schemas import Health, Limits
-from dldmf_model.core import MAX_AXIS, MAX_BATCH, MAX_VALUES
+from dldmf_model.serving import MAX_AXIS, MAX_BATCH, MAX_VALUES
 
 from .._catalog import Catalog
 from ..jobs import Queue

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from dldmf_model import InvalidRequestError
-from dldmf_model.core import Array, as_list, quote
+from dldmf_model.support import Array, as_list, quote
 
 from ._bodies import MAX_BINARY_BYTES, MAX_JSON_BYTES, TENSOR_HEADER, decode, validate
 

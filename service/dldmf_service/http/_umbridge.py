@@ -9,17 +9,16 @@ from fastapi import APIRouter, Request, Response
 
 from dldmf_client.schemas import JacobianRequest, SolveRequest
 from dldmf_model import InvalidRequestError, Model
-from dldmf_model.core import Array, as_list, make_basis, quote
+from dldmf_model.support import Array, as_list, quote
 
 from .._formats import JSON, json_array
 from ._bodies import decode, read_body, validate
-from ._load import VISIT
+from ._pools import CONTEXT
 from ._problems import HttpError
-from ._solving import INLINE_VALUES, Solving, arguments_of, headers_for, respond
+from ._solve_service import INLINE_VALUES, SolveService, arguments_of, headers_for, respond
 
 _SUPPORT = {"Evaluate": True, "Gradient": True, "ApplyJacobian": True, "ApplyHessian": False}
 _DEFAULT_SIDE = 32
-_SCALARS = ("field", "tolerance", "atol", "derivative_tolerance", "fallback", "reduce")
 
 
 def _request(
@@ -32,7 +31,7 @@ def _request(
             f"config must be an object of x, t and the like; got {quote(config)}"
         )
     for key, value in config.items():  # R wraps a scalar in a list, and MATLAB unwraps a short one.
-        if key in _SCALARS and isinstance(value, list) and len(value) == 1:
+        if key in JacobianRequest.scalar_options() and isinstance(value, list) and len(value) == 1:
             config[key] = value[0]
         elif key in ("x", "y", "t") and isinstance(value, (int, float)):
             config[key] = [value]
@@ -40,9 +39,7 @@ def _request(
         {} if "points" in config else {"t": [model.card.validation.region.t_max]}
     )
     if not {"points", "reduce"} & set(config):
-        defaults |= zip(
-            model.spec.axes, make_basis(model.spec, 2).even_axes(_DEFAULT_SIDE), strict=True
-        )
+        defaults |= zip(model.spec.axes, model.spec.domain.even_axes(_DEFAULT_SIDE), strict=True)
     return validate(defaults | config | {"model": model.reference, "mu": mu}, schema)
 
 
@@ -68,26 +65,26 @@ def _vector(message: dict[str, Any], key: str, size: int) -> Array:
     return vector
 
 
-def umbridge_routes(solving: Solving) -> APIRouter:
-    router, catalog = APIRouter(include_in_schema=False), solving.catalog
+def umbridge_routes(service: SolveService) -> APIRouter:
+    router, catalog = APIRouter(include_in_schema=False), service.catalog
 
     async def read(
         request: Request, then: Callable[[Model, dict[str, Any]], Any] = lambda *both: both
     ) -> Any:
-        body = await read_body(request, request.scope[VISIT])
+        body = await read_body(request, request.scope[CONTEXT])
 
         def parse() -> Any:
             message = decode(body)
             return then(catalog.load(str(message.get("name"))), message)
 
-        return await request.scope[VISIT].run(solving.load.surrogate, parse)
+        return await request.scope[CONTEXT].run(service.pools.surrogate, parse)
 
     async def operate(
         request: Request, schema: type[SolveRequest], output: Callable[..., Array]
     ) -> Response:
         model, message = await read(request)
-        answer = await solving.answer(
-            request.scope[VISIT], lambda: _request(model, message, _input(message), schema)
+        answer = await service.answer(
+            request.scope[CONTEXT], lambda: _request(model, message, _input(message), schema)
         )
         solution = answer.solution
         with np.errstate(over="ignore", invalid="ignore"):

@@ -11,7 +11,7 @@ from typing import Any
 
 from dldmf_client.schemas import TrainRequest
 from dldmf_model import Checkpoint, DldmfError, Spec, Store
-from dldmf_model.core import target_region
+from dldmf_model.serving import target_region
 
 from .._children import run_as_child
 from ._records import Jobs

@@ -17,7 +17,8 @@ from pydantic import BaseModel, ValidationError
 
 from dldmf_client.schemas import FineTuneRequest, Job, JobResult, TrainRequest
 from dldmf_model import Checkpoint, ConflictError, DldmfError, Store
-from dldmf_model.core import LOCK_SECONDS, first_problem, quote, write_durably
+from dldmf_model.storage import LOCK_SECONDS
+from dldmf_model.support import first_problem, quote, write_durably
 
 JobRequest = FineTuneRequest | TrainRequest
 
@@ -44,7 +45,8 @@ class Jobs:
     """Each job is `jobs/ID.json`, and until it ends it has a marker `jobs/open/ID`.
 
     Delivery is at least once, so several attempts may run. The first to end the job wins, and
-    the rest stop when they see that. The marker's time of change is the running attempt's pulse.
+    the rest stop when they see that. The marker is an empty file, whose mtime is the running
+    attempt's heartbeat.
     """
 
     def __init__(self, store: Store) -> None:

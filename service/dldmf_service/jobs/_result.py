@@ -27,7 +27,9 @@ def _advice(card: Card) -> str | None:
         f"raise modes above {card.network.modes} in [network] if the solution has sharp fronts",
     ]
     if card.finetune:
-        remedies = ["use the method 'full'"] * (card.finetune.method == "svd") + remedies[1:2]
+        remedies = remedies[1:2]
+        if card.finetune.method == "svd":
+            remedies.insert(0, "use the method 'full'")
     if measured.unconverged:
         remedies.insert(
             0, f"leave out where the solver fails, as for {measured.unconverged} samples"

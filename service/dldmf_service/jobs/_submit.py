@@ -2,7 +2,8 @@
 
 from dldmf_client.schemas import FineTuneRequest, Job, TrainRequest
 from dldmf_model import InvalidRequestError, Spec, TooLargeError
-from dldmf_model.core import target_region
+from dldmf_model.serving import target_region
+from dldmf_model.spaces import make_basis
 
 from ._records import JobRequest, Jobs
 
@@ -10,7 +11,6 @@ from ._records import JobRequest, Jobs
 _MOST_MINUTES = 60
 _MOST_WIDTH = 256
 _MOST_VALUES_IN_A_STEP = 5e7
-_LARGEST_CHOSEN = {1: (256, 128), 2: (32, 32)}  # The modes and the batch, by dimensions.
 
 
 def submit(jobs: Jobs, request: JobRequest, key: str | None, limit: int) -> Job:
@@ -35,8 +35,9 @@ def _check_cost(spec: Spec, minutes: float | None) -> None:
         raise InvalidRequestError(f"minutes is {minutes:g}; it must be in (0, {_MOST_MINUTES}]")
     if spec.training.samples:
         raise TooLargeError("samples has no time limit, so a job cannot set it. Use `dldmf train`")
-    network, (modes, batch) = spec.network, _LARGEST_CHOSEN[len(spec.axes)]
-    points = (3 * (network.modes or modes)) ** len(spec.axes)
+    network, sizing = spec.network, make_basis(spec, 2).sizing
+    basis = make_basis(spec, network.modes or sizing.most_modes)
+    points, batch = basis.grid_size, basis.batch_for(len(spec.parameters))
     for_a_point = network.width if network.decoder == "concat" else len(spec.outputs)
     for_a_time = max(points * for_a_point, network.width * network.depth)
     values = (spec.training.batch or batch) * spec.training.times * for_a_time

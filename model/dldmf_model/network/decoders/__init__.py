@@ -1,0 +1,7 @@
+"""The decoders, which fuse z, h_param and h_x into the solution."""
+
+from ._concat import ConcatDecoder
+from ._direct import DirectDecoder
+from ._separable import SeparableDecoder
+
+__all__ = ["ConcatDecoder", "DirectDecoder", "SeparableDecoder"]

@@ -1,0 +1,55 @@
+"""Where a solution is wanted, in the one layout that the network and the solver both fill."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
+
+from ..support import Coordinates, Doubles, chunks
+
+
+@dataclass(slots=True)
+class EvaluationPoints:
+    """Each block is a grid of its own times t [block, time] and, for each axis, [block, point].
+
+    A grid is one block, and each scattered point is a block of size 1. Answers are laid out as
+    [mu, block, time, x] or [mu, block, time, x, y]. For a reduction there are no axes.
+    """
+
+    t: Float64[ndarray, "block time"]
+    space: Sequence[Float64[ndarray, "block _points"]]
+    key: tuple[bytes, ...] | None = None
+    """For a grid that is small enough to keep things for, the bytes of t and of each axis."""
+
+    @classmethod
+    def of_key(cls, key: tuple[bytes, ...]) -> "EvaluationPoints":
+        t, *space = (np.frombuffer(axis)[None] for axis in key)
+        return cls(t, space, key)
+
+    @classmethod
+    def grid(cls, t: Coordinates, *axes: Doubles) -> "EvaluationPoints":
+        return cls(t[None], [axis[None] for axis in axes])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.t.shape, *[axis.shape[1] for axis in self.space])
+
+    @property
+    def points(self) -> int:
+        """In one block."""
+        return math.prod([axis.shape[1] for axis in self.space])
+
+    def tiles(
+        self, times: int, side: int
+    ) -> Iterator[tuple[tuple[slice, ...], "EvaluationPoints"]]:
+        """Pieces with at most so many times, and points on an axis, each with its place."""
+        block_count, time_count, *sides = self.shape
+        for block in chunks(block_count, min(times // time_count, side // max(sides, default=1))):
+            for points in product(*(chunks(count, side) for count in sides)):
+                space = [axis[block, part] for axis, part in zip(self.space, points, strict=True)]
+                for time in chunks(time_count, times):
+                    yield (block, time, *points), EvaluationPoints(self.t[block, time], space)

@@ -1,0 +1,133 @@
+"""The tables of a spec file, and their shapes."""
+
+import re
+import tomllib
+from contextlib import suppress
+from typing import Annotated, Self
+
+from pydantic import Discriminator, Field, Tag, ValidationError, model_validator
+
+from ..support import SpecError, first_problem, most_relevant_error, unknown
+from ._expression import Expression, parse
+from ._parameters import Parameter, SpecNumber
+from ._settings import FrozenModel, NetworkSettings, TrainingSettings
+
+MAX_SPEC_LENGTH = 65_536
+MAX_PARAMETERS = 16
+MAX_FIELDS = 8
+MODEL_NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
+
+
+def _plain_constants(table: object) -> dict[str, Expression]:
+    """Those that are numbers, for ranges and the domain. `SpecReader` reports any mistakes."""
+    found: dict[str, Expression] = {}
+    for name, formula in table.items() if isinstance(table, dict) else ():
+        with suppress(SpecError):
+            found[name] = parse(str(formula), (), found)
+    return found
+
+
+_Formula = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+class DomainTable(FrozenModel):
+    """The intervals in space, and the times that training covers."""
+
+    x: tuple[SpecNumber, SpecNumber]
+    y: tuple[SpecNumber, SpecNumber] | None = None
+    t: tuple[SpecNumber, SpecNumber]
+
+    @property
+    def intervals(self) -> tuple[tuple[float, float], ...]:
+        return (self.x,) if self.y is None else (self.x, self.y)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if not all(left < right for left, right in self.intervals):
+            raise ValueError("x and y must be [left, right] with left < right")
+        if not 0 == self.t[0] < self.t[1]:
+            raise ValueError("t must be [0, horizon] with a positive horizon")
+        return self
+
+
+class DataFile(FrozenModel):
+    file: str
+
+
+_Initial = Annotated[
+    Annotated[_Formula, Tag("<formula>")] | Annotated[DataFile, Tag("<file>")],
+    Discriminator(lambda value: "<file>" if isinstance(value, dict) else "<formula>"),
+]
+
+
+class End(FrozenModel):
+    value: _Formula | None = None
+    slope: _Formula | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: object) -> object:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("kind of condition", key, cls.model_fields))
+        return given
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.value is None) == (self.slope is None):
+            fault = "a missing" if self.value is None else "a surplus"
+            raise ValueError(f"{fault} boundary condition: give one of value and slope")
+        return self
+
+
+class Ends(FrozenModel):
+    left: End
+    right: End
+
+
+class SpecFile(FrozenModel):
+    name: str = Field(pattern=f"^{MODEL_NAME}$")
+    description: str = ""
+    parameters: dict[str, Parameter] = Field(min_length=1, max_length=MAX_PARAMETERS)
+    domain: DomainTable
+    equation: dict[str, _Formula] = Field(min_length=1, max_length=MAX_FIELDS)
+    constants: dict[str, _Formula] = Field({}, max_length=256)
+    boundary: dict[str, Ends] = Field({})
+    derived: dict[str, _Formula] = Field({}, max_length=MAX_FIELDS)
+    initial: dict[str, _Initial]
+    network: NetworkSettings = NetworkSettings()
+    training: TrainingSettings = TrainingSettings()
+
+
+def read_tables(text: str) -> SpecFile:
+    if len(text) > MAX_SPEC_LENGTH:
+        raise SpecError(f"the spec has {len(text)} characters; the limit is {MAX_SPEC_LENGTH}")
+    try:
+        tables = tomllib.loads(text.removeprefix("\ufeff"))
+        return SpecFile.model_validate(tables, context=_plain_constants(tables.get("constants")))
+    except (ValueError, RecursionError) as error:
+        if not isinstance(error, ValidationError):
+            raise SpecError(f"not valid TOML: {error}") from None
+        place = ".".join(map(str, most_relevant_error(error)["loc"]))
+        raise SpecError(_line(text, place) + first_problem(error, SpecFile.model_fields)) from None
+
+
+def spec_error_at(text: str, place: str, cause: object) -> SpecError:
+    """An error about the entry at `place`, such as equation.u_t, which names its line."""
+    return SpecError(f"{_line(text, place)}{place}: {cause}")
+
+
+def _line(text: str, place: str) -> str:
+    """Of the entry, or else of the nearest table around it."""
+    wanted, best, depth = place.split("."), "", 0
+    table: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if header := re.match(r"\s*\[([\w. ]+)\]", line):
+            path = table = header[1].replace(" ", "").split(".")
+        elif key := re.match(r"\s*([\w.]+)\s*=", line):
+            path = table + key[1].split(".")
+        else:
+            continue
+        if path == wanted[: len(path)] and len(path) > depth:
+            best, depth = f"line {number}: ", len(path)
+    return best

@@ -1,0 +1,6 @@
+"""Finding the jumps, kinks and narrow peaks of a spec's formulas, by interval arithmetic."""
+
+from ._detail import Detail, DetailFinder, SpecDetail, SpecDetailFinder
+from ._scan import Scan, TooIntricateError
+
+__all__ = ["Detail", "DetailFinder", "Scan", "SpecDetail", "SpecDetailFinder", "TooIntricateError"]

@@ -1,0 +1,28 @@
+"""From a request to its answer: checking, the error estimate, the fallback and `Model`."""
+
+from ._axes import MAX_AXIS, MAX_VALUES
+from ._error_model import LARGEST_ESTIMATE, log_error
+from ._model import Model, load
+from ._mu import MAX_BATCH
+from ._options import DEFAULT_TOLERANCE
+from ._query import Query, QueryChecker
+from ._routing import Plan
+from ._solution import Solution
+from ._target import sides_of, target_region
+
+__all__ = [
+    "DEFAULT_TOLERANCE",
+    "LARGEST_ESTIMATE",
+    "MAX_AXIS",
+    "MAX_BATCH",
+    "MAX_VALUES",
+    "Model",
+    "Plan",
+    "Query",
+    "QueryChecker",
+    "Solution",
+    "load",
+    "log_error",
+    "sides_of",
+    "target_region",
+]

@@ -1,0 +1,214 @@
+"""Carrying out a plan: the surrogate's rows, the solver's, and the start, as one answer."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from jaxtyping import Float, Float64
+from numpy import ndarray
+
+from ..runtime import Surrogate
+from ..solvers import NumericalSolver, Task
+from ..storage import Card
+from ..support import (
+    Array,
+    CancelCheck,
+    Doubles,
+    MuBatch,
+    NonFiniteError,
+    NotConvergedError,
+    Rows,
+    chunks,
+    never_cancelled,
+)
+from ._exact_start import ExactStart
+from ._fallback import FINER_THAN_FLOAT32, ROUNDING, rounding_error, solve_numerically
+from ._query import Query
+from ._routing import Plan, Router, describe
+from ._solution import Solution, Source
+
+_VALUES_REDUCED_AT_ONCE = 2**22
+
+
+class PlanExecutor:
+    """Carries out one model's plans. `on_cpu` gives the surrogate that derivatives are taken of."""
+
+    def __init__(
+        self,
+        card: Card,
+        router: Router,
+        surrogate: Surrogate,
+        on_cpu: Callable[[], Surrogate],
+        solver: NumericalSolver,
+        start: ExactStart,
+    ) -> None:
+        self._card, self._reference, self._router = card, card.reference, router
+        self._surrogate, self._on_cpu, self._solver, self._start = surrogate, on_cpu, solver, start
+        self._field_count = len(solver.spec.fields)
+        self._offsets = dict(enumerate(card.scales.offset))
+
+    def attempt(
+        self, plan: Plan, raise_if_cancelled: CancelCheck = never_cancelled
+    ) -> Solution | Plan:
+        """The answer, or a new plan if an extreme turns out to need the solver for more rows."""
+        query, errors, rows, _ = plan
+        if len(rows) < len(query.mu):
+            # Doing the solver's rows too costs next to nothing, and saves a copy of the rest.
+            values, errors = self._by_surrogate(plan, raise_if_cancelled)
+            if errors is not plan.errors:
+                more = np.union1d(rows, self._router.solver_rows(query, errors))
+                if len(more) > len(rows):
+                    return plan._replace(solver_rows=more)
+        if len(rows):
+            solved, errors = self._by_solver(plan, errors.copy(), raise_if_cancelled)
+            if len(rows) < len(query.mu):
+                values[:, rows] = solved
+            else:
+                values = solved
+
+        if plan.exact_start and query.domain_reduction:
+            self._start.fill_reduced(values, query)
+        # A trusted network is nowhere near overflow, and the start has been checked.
+        is_trusted = not len(rows) and query.fallback != "none" and query.field < self._field_count
+        if query.is_reduced or not is_trusted:
+            self._check_finite(query, values)
+        if len(rows) or not query.latest:
+            errors = self._with_rounding(query, values, errors)
+        if offset := self._offsets.get(query.field):
+            values = values.astype(np.float64)
+            values[0] += offset * query.gain
+        return self._solution(query, values, errors, rows)
+
+    def _by_surrogate(
+        self, plan: Plan, raise_if_cancelled: CancelCheck
+    ) -> tuple[Float[ndarray, "output mu block time *point"], Float64[ndarray, "error mu"]]:
+        """u and its derivatives [output, mu, ...], and the plan's errors or larger ones."""
+        query, errors = plan.query, plan.errors
+        surrogate = self._on_cpu() if query.along else self._surrogate
+        if query.domain_reduction:
+            task = Task(
+                plan.after_start, query.outputs, (), raise_if_cancelled, known_error=errors[1]
+            )
+            values, _, _, added = surrogate.solve(query.mu, task)
+            if plan.exact_start and not query.latest:
+                added = None
+        else:
+            task = Task(query.where, query.outputs, (), raise_if_cancelled)
+            if query.point_reduction is None:
+                return self._finish(surrogate.solve(query.mu, task).values, plan, query.mu)[
+                    0
+                ], errors
+            parts = [
+                self._finish(
+                    surrogate.solve(mu := query.mu[rows], task).values, plan, mu, errors[1, rows]
+                )
+                for rows in _chunks_to_reduce(query, len(query.mu))
+            ]
+            reduced, each = zip(*parts, strict=True)
+            values = np.concatenate(reduced, axis=1)
+            added = None if each[0] is None else np.concatenate(each, axis=1)
+        if added is None:
+            return values, errors
+        with np.errstate(all="ignore"):
+            # The relative error grows by the same factor as the absolute one.
+            growth = 1 + np.nan_to_num(added / errors[1::2], posinf=0)
+            return values, errors * growth.repeat(2, axis=0)
+
+    def _finish(
+        self,
+        values: Float[ndarray, "output mu block time *point"],
+        plan: Plan,
+        mu: MuBatch,
+        error: Float64[ndarray, " mu"] | None = None,
+    ) -> tuple[Array, Doubles | None]:
+        """Put the start into values at points, and reduce over those points if that was asked."""
+        query = plan.query
+        if plan.exact_start:
+            self._start.fill(values, query, mu)
+        if query.point_reduction is None or error is None:
+            return values, None
+        is_inexact = (query.where.t[0] > 0) | (not plan.exact_start)
+        with np.errstate(all="ignore"):  # Rows that go to the solver may hold anything.
+            return query.point_reduction.apply(values, error, is_inexact)
+
+    def _by_solver(
+        self, plan: Plan, errors: Float64[ndarray, "error mu"], raise_if_cancelled: CancelCheck
+    ) -> tuple[Float[ndarray, "output _rows block time *point"], Float64[ndarray, "error mu"]]:
+        """u and its derivatives for the plan's rows, with their errors put into `errors`."""
+        query, rows, parts = plan.query, plan.solver_rows, []
+        for part in _chunks_to_reduce(query, len(rows)) if query.point_reduction else [slice(None)]:
+            mu = query.mu[rows[part]]
+            found = solve_numerically(self._solver, plan, mu, raise_if_cancelled)
+            if found.failures:
+                failed = sorted(found.failures)
+                raise self._not_converged(query, rows[part][failed], found.failures[failed[0]])
+            errors[:, rows[part]], values = found.errors, found.values
+            if not query.domain_reduction:
+                values = self._finish(values, plan, mu, found.errors[1])[0]
+            parts.append(values)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), errors
+
+    def _with_rounding(
+        self,
+        query: Query,
+        values: Float[ndarray, "output mu block time *point"],
+        errors: Float64[ndarray, "error mu"],
+    ) -> Float64[ndarray, "error mu"]:
+        """Errors that are at least float32's own, which may be more than the query allows."""
+        rounding = rounding_error(values) / query.gain
+        least = np.stack([np.full(rounding.shape, ROUNDING), rounding], axis=1)
+        errors = np.maximum(errors, least.reshape(errors.shape))
+        if query.fallback != "none" and (is_over := (query.limits() < errors.T).any(axis=1)).any():
+            raise self._not_converged(query, np.flatnonzero(is_over), FINER_THAN_FLOAT32)
+        return errors
+
+    def _not_converged(self, query: Query, rows: Rows, cause: str) -> NotConvergedError:
+        return NotConvergedError(
+            f"the solver did not converge for {describe(self._card, query, rows)}: {cause}",
+            rows.tolist(),
+        )
+
+    def _solution(
+        self,
+        query: Query,
+        values: Float[ndarray, "output mu block time *point"],
+        errors: Float64[ndarray, "error mu"],
+        rows: Rows,
+    ) -> Solution:
+        source: list[Source] = ["surrogate"] * len(query.mu)
+        for row in rows.tolist():
+            source[row] = "solver"
+        if query.gain != 1:
+            errors = errors * np.tile((query.relative_gain, query.gain), len(values))[:, None]
+        listed = errors.tolist()
+        if query.fallback == "none":
+            listed = [[error if error < math.inf else None for error in own] for own in listed]
+        u = values[0].reshape(query.shape)
+        solution = Solution(self._reference, query.dims, u, source, listed[0], listed[1])
+        if query.along:
+            count, values = len(self._card.parameters), values.reshape(-1, *query.shape)
+            solution.derivative_error = dict(zip(query.along, listed[3::2], strict=True))
+            solution.jacobian = np.moveaxis(values[1 : 1 + count], 0, -1)
+            for name, derivative in zip(query.along[count:], values[1 + count :], strict=True):
+                setattr(solution, f"du_d{name}", derivative)
+        return solution
+
+    def _check_finite(
+        self, query: Query, values: Float[ndarray, "output mu block time *point"]
+    ) -> None:
+        # Both of these find a NaN, and neither needs an array as large as the values.
+        if not (
+            math.isfinite(values.item(values.argmin()))
+            and math.isfinite(values.item(values.argmax()))
+        ):
+            finite = np.isfinite(values).reshape(*values.shape[:2], -1).all(axis=(0, 2))
+            rows = np.flatnonzero(~finite)
+            raise NonFiniteError(
+                f"the answer for {describe(self._card, query, rows)} is not finite in float32; "
+                f"the model was trained for {self._card.validation.region}. Ask nearer to that",
+                rows.tolist(),
+            )
+
+
+def _chunks_to_reduce(query: Query, rows: int) -> Iterator[slice]:
+    return chunks(rows, _VALUES_REDUCED_AT_ONCE // math.prod(query.where.shape))

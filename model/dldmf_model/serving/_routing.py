@@ -1,0 +1,91 @@
+"""Who answers each μ: the surrogate where its errors keep the limits, or else the solver."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
+
+from ..problem import EvaluationPoints
+from ..storage import Card
+from ..support import OutOfToleranceError, Rows, listing
+from ._query import Query
+
+_NONE = np.zeros(0, np.intp)
+
+
+class Plan(NamedTuple):
+    """A checked query, with the surrogate's errors and the rows that are left to the solver.
+
+    Nothing changes a plan. If more rows turn out to need the solver, a new one is made.
+    """
+
+    query: Query
+    errors: Float64[ndarray, "error mu"]
+    """As `ErrorModel.estimate` gives them."""
+    solver_rows: Rows
+    exact_start: bool
+    """Whether the query has a t = 0, at which the initial condition itself answers."""
+
+    @property
+    def after_start(self) -> EvaluationPoints:
+        """The query's points, with any t = 0 that needs no solving moved to the latest time."""
+        where = self.query.where
+        if not self.exact_start:
+            return where
+        return EvaluationPoints(np.where(where.t > 0, where.t, self.query.latest), where.space)
+
+
+class Router:
+    def __init__(self, card: Card, is_measured: bool) -> None:
+        self._card = card
+        self._remedy = "its errors have yet to be measured again. Run `dldmf models upgrade`"
+        if is_measured:
+            self._remedy = (
+                f"it was trained for {card.validation.region}. Use the fallback 'solver', or "
+                "fine-tune it there"
+            )
+
+    def solver_rows(self, query: Query, errors: Float64[ndarray, "error mu"]) -> Rows:
+        """With the fallback "reject", it raises instead if there are any."""
+        if query.fallback == "none":
+            return _NONE
+        if query.fallback == "always":
+            return np.arange(len(query.mu))
+        # This test is for the usual case, and takes a tenth of the time.
+        is_plain = query.atol == math.inf and query.relative_gain == 1 and not query.along
+        if is_plain and errors.item(errors[0].argmax()) <= query.tolerance:
+            return _NONE
+        is_kept = (query.limits() >= errors.T) & np.isfinite(errors.T)
+        rows = np.flatnonzero(~is_kept.all(axis=1))
+        if len(rows) and query.fallback == "reject":
+            raise OutOfToleranceError(
+                f"{self._card.reference} cannot promise {_limit(query, is_kept[rows[0]].argmin())} "
+                f"for {describe(self._card, query, rows)}; {self._remedy}",
+                rows.tolist(),
+            )
+        return rows
+
+
+def describe(card: Card, query: Query, rows: Rows) -> str:
+    """Some rows of a query, for a message."""
+    values = zip(card.parameters, query.mu[rows[0]], strict=True)
+    first = ", ".join(f"{name}={value:g}" for name, value in values)
+    when = f"at t={query.latest:g}"
+    if query.earliest < query.latest:
+        when = f"at some time from t={query.earliest:g} to {query.latest:g}"
+    if "mu" in query.dims:
+        return f"mu rows {listing(rows)} (the first is {first}) {when}"
+    return f"{first} {when}"
+
+
+def _limit(query: Query, index: int) -> str:
+    """One of `Query.limits`, in the request's words."""
+    output, is_absolute = divmod(index, 2)
+    along = f" along {query.along[output - 1]}" if output else ""
+    if is_absolute:
+        return f"the atol {query.atol:g}{along}"
+    if output:
+        return f"the derivative_tolerance {query.derivative_tolerance:g}{along}"
+    return f"the tolerance {query.tolerance:g}"

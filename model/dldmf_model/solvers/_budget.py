@@ -1,0 +1,29 @@
+"""A limit on a solver's work."""
+
+from ..support import CancelCheck, never_cancelled
+
+
+class OutOfWorkError(Exception):
+    def __str__(self) -> str:
+        return (
+            "it ran out of work: the problem is too stiff, too sharp or too long for its budget. "
+            "Try a larger tolerance or earlier times"
+        )
+
+
+class Budget:
+    """Counts work in grid values, so that a request's fate does not depend on the machine.
+
+    `raise_if_cancelled` is called between steps, and may raise to stop the work.
+    """
+
+    _STEP_OVERHEAD = 3_000
+
+    def __init__(self, work: float, raise_if_cancelled: CancelCheck = never_cancelled) -> None:
+        self.work, self.raise_if_cancelled = work, raise_if_cancelled
+
+    def spend(self, values: int) -> None:
+        self.raise_if_cancelled()
+        self.work -= values + self._STEP_OVERHEAD
+        if self.work < 0:
+            raise OutOfWorkError

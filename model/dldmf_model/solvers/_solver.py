@@ -1,0 +1,89 @@
+"""The `Solver` seam: one signature for every numerical solver, and for the surrogate."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import Float, Float64
+from numpy import ndarray
+
+from ..problem import EvaluationPoints, Floors, Goal, Output, Result, Spec, SpecDetailFinder
+from ..spaces import InitialCondition
+from ..support import Array, CancelCheck, MuBatch, never_cancelled
+
+
+class Task(NamedTuple):
+    """What is asked for each μ."""
+
+    where: EvaluationPoints
+    outputs: Sequence[Output]
+    """They share one reduction, or have none."""
+    goals: Sequence[Goal] = ()
+    """One for each output. A numerical solver refines until it meets them; a network cannot."""
+    raise_if_cancelled: CancelCheck = never_cancelled
+    dtype: type = np.float64
+    """The precision that the values need. A network's are always float32."""
+    network_modes: float | None = None
+    """Set when a network with so many modes is being measured, where any part of an answer is of
+    use. A μ that misses its goals is then still recorded, and refinement ends at a time that is
+    far off with more modes than these."""
+    known_error: Float64[ndarray, " mu"] | None = None
+    """The first output's error at any point, for a solver that cannot estimate its own. An extreme
+    is sought no more closely than that."""
+
+
+class Solved(NamedTuple):
+    """A solver's answer."""
+
+    values: Float[ndarray, "output mu block time *point"]
+    results: Sequence[Result] = ()
+    """For each output, its values and its errors [mu, block, time]. A network gives none."""
+    failures: Mapping[int, str] = {}
+    """For each row that missed a goal, the cause."""
+    sampling_error: Float64[ndarray, "output mu"] | None = None
+    """What a network's search for an extreme adds to `Task.known_error`."""
+
+
+class Solver(Protocol):
+    """Anything that solves a spec's equations.
+
+    The contract, which `tests/model/solvers/test_solver_contract.py` checks for every kind:
+
+    - The values come in the order of the outputs, the μ, the times and the points as given.
+    - A μ's values do not depend on the other μ, beyond their errors.
+    - A μ that fails is listed with its cause, and does not disturb the others.
+    - Long work calls `raise_if_cancelled`, and stops with its exception.
+    """
+
+    def solve(self, mu: MuBatch, task: Task) -> Solved: ...
+
+
+class NumericalSolver(ABC):
+    """A `Solver` that refines until it meets the goals, in float64, and estimates its errors.
+
+    Args:
+        magnitude: Each output's typical size, for the `Floors`.
+        rate: The problem's typical rate of change, for the same.
+    """
+
+    def __init__(self, spec: Spec, magnitude: Sequence[float], rate: float = 0.0) -> None:
+        self.spec, self.floors = spec, Floors(spec, tuple(magnitude), rate)
+        self.detail = SpecDetailFinder(spec)
+        self.initial = InitialCondition(spec, self.detail.start)
+
+    def solve(self, mu: MuBatch, task: Task) -> Solved:
+        values: Array = np.full((len(task.outputs), len(mu), *task.where.shape), np.nan, task.dtype)
+        shape = (len(mu), *task.where.t.shape)
+        results = [
+            Result(
+                self.floors.span(output, mu), np.full(shape, np.inf), np.full(shape, np.inf), own
+            )
+            for own, output in zip(values, task.outputs, strict=True)
+        ]
+        with np.errstate(all="ignore"):
+            return Solved(values, results, self._fill(mu, task, results))
+
+    @abstractmethod
+    def _fill(self, mu: MuBatch, task: Task, results: Sequence[Result]) -> dict[int, str]:
+        """Write into the results' arrays, and return the cause for each row that failed."""

@@ -1,0 +1,63 @@
+"""The card: what a checkpoint says about itself."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ..problem import DomainTable, FrozenModel, NetworkSettings, Region, Scales, TrainingSettings
+
+FORMAT = 2
+
+
+class Validation(FrozenModel):
+    """How the network compared with the reference solver. The errors are those in `region`."""
+
+    region: Region = Field(description="What the network was trained or fine-tuned for")
+    measured: Region = Field(description="Where the error model holds: a little wider")
+    samples: int = Field(description="How many μ were drawn in `region`")
+    unconverged: int = Field(description="For how many of them the solver gave no reference")
+    mean_error: float = Field(description="Relative L2 over space and time: the mean over μ")
+    worst_error: float = Field(description="The largest error at any μ and time, as `tolerance`")
+    trusted_share: float = Field(description="Of μ that it answers at the default tolerance")
+
+
+class TrainingRecord(FrozenModel):
+    settings: TrainingSettings
+    steps: int
+    seconds: float
+    device: str
+
+
+class FineTuneRecord(FrozenModel):
+    parent: str = Field(description="The NAME@VERSION that it started from")
+    method: Literal["svd", "full"]
+    outer_layers: bool
+    steps: int
+    error_before: float = Field(description="The parent's `mean_error` in the same region")
+    error_after: float
+
+
+class Description(FrozenModel):
+    """The part of a card that training writes."""
+
+    name: str
+    description: str
+    parameters: list[str] = Field(description="The order of a μ given as a list")
+    fields: list[str]
+    domain: DomainTable
+    spec: str = Field(description="The spec file")
+    network: NetworkSettings
+    scales: Scales
+    training: TrainingRecord
+    finetune: FineTuneRecord | None = None
+    validation: Validation
+
+
+class Card(Description):
+    format: int
+    version: str = Field(description="A hash of the rest of the card, and so of the files")
+    files: dict[str, str] = Field(description="The SHA-256 of each file")
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
