@@ -40,7 +40,8 @@ def assert_shows(printed, shown):
     pattern = re.escape(re.sub(r"\s", "", NUMBER.sub("\0", shown)))
     pattern = pattern.replace(re.escape("..."), ".*?").replace("\0", f"({NUMBER.pattern})¦")
     marked = re.sub(r"\s", "", NUMBER.sub(r"\g<0>¦", printed))
-    assert (match := re.fullmatch(pattern, marked)), printed
+    match = re.fullmatch(pattern, marked)
+    assert match, printed
     for found, written in zip(match.groups(), numbers, strict=True):
         last_digit = 10.0 ** Decimal(written).as_tuple().exponent if set(written) & set(".e") else 0
         assert float(found) == pytest.approx(float(written), abs=last_digit, rel=0.01), printed

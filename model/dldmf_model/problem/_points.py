@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -24,6 +24,9 @@ class EvaluationPoints:
     space: Sequence[Float64[ndarray, "block _points"]]
     key: tuple[bytes, ...] | None = None
     """For a grid that is small enough to keep things for, the bytes of t and of each axis."""
+    shape: tuple[int, ...] = field(init=False)
+    points: int = field(init=False)
+    """In one block."""
 
     @classmethod
     def of_key(cls, key: tuple[bytes, ...]) -> "EvaluationPoints":
@@ -34,14 +37,9 @@ class EvaluationPoints:
     def grid(cls, t: Coordinates, *axes: Doubles) -> "EvaluationPoints":
         return cls(t[None], [axis[None] for axis in axes])
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (*self.t.shape, *[axis.shape[1] for axis in self.space])
-
-    @property
-    def points(self) -> int:
-        """In one block."""
-        return math.prod([axis.shape[1] for axis in self.space])
+    def __post_init__(self) -> None:
+        sides = [axis.shape[1] for axis in self.space]
+        self.shape, self.points = (*self.t.shape, *sides), math.prod(sides)
 
     def tiles(
         self, times: int, side: int

@@ -95,9 +95,10 @@ class PlanExecutor:
         else:
             task = Task(query.where, query.outputs, (), raise_if_cancelled)
             if query.point_reduction is None:
-                return self._finish(surrogate.solve(query.mu, task).values, plan, query.mu)[
-                    0
-                ], errors
+                values = surrogate.solve(query.mu, task).values
+                if plan.exact_start:
+                    self._start.fill(values, query, query.mu)
+                return values, errors
             parts = [
                 self._finish(
                     surrogate.solve(mu := query.mu[rows], task).values, plan, mu, errors[1, rows]
@@ -119,13 +120,13 @@ class PlanExecutor:
         values: Float[ndarray, "output mu block time *point"],
         plan: Plan,
         mu: MuBatch,
-        error: Float64[ndarray, " mu"] | None = None,
+        error: Float64[ndarray, " mu"],
     ) -> tuple[Array, Doubles | None]:
         """Put the start into values at points, and reduce over those points if that was asked."""
         query = plan.query
         if plan.exact_start:
             self._start.fill(values, query, mu)
-        if query.point_reduction is None or error is None:
+        if query.point_reduction is None:
             return values, None
         is_inexact = (query.where.t[0] > 0) | (not plan.exact_start)
         with np.errstate(all="ignore"):  # Rows that go to the solver may hold anything.

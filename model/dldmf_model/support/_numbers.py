@@ -36,7 +36,17 @@ def as_rows(name: str, rows: Any, columns: tuple[str, ...]) -> Float64[ndarray, 
 
     A DataFrame's labels decide which is which.
     """
-    expected = f"{len(columns)} numbers ({', '.join(columns)})"
+
+    def expected() -> str:
+        return f"{len(columns)} numbers ({', '.join(columns)})"
+
+    if (
+        type(rows) is np.ndarray
+        and rows.dtype.kind == "f"
+        and rows.size
+        and rows.shape[1:] == (len(columns),)
+    ):
+        return np.ascontiguousarray(rows, dtype=np.float64)
     if labels := [label for label in getattr(rows, "columns", ()) if isinstance(label, str)]:
         if sorted(labels) != sorted(columns):
             raise InvalidRequestError(
@@ -46,13 +56,13 @@ def as_rows(name: str, rows: Any, columns: tuple[str, ...]) -> Float64[ndarray, 
         rows = rows[list(columns)]
     if hasattr(rows, "ndim"):
         if rows.ndim != 2 or rows.shape[1] != len(columns):
-            raise InvalidRequestError(f"{name} needs rows of {expected}, got {_describe(rows)}")
+            raise InvalidRequestError(f"{name} needs rows of {expected()}, got {_describe(rows)}")
         return _convert(name, rows, ())
     if not is_sequence(rows):
-        raise InvalidRequestError(f"{name} needs rows of {expected}, got {_describe(rows)}")
+        raise InvalidRequestError(f"{name} needs rows of {expected()}, got {_describe(rows)}")
     for row in rows:
         if not is_sequence(row) or len(row) != len(columns):
-            raise InvalidRequestError(f"{name} needs {expected} in a row, got {_describe(row)}")
+            raise InvalidRequestError(f"{name} needs {expected()} in a row, got {_describe(row)}")
     return _convert(name, rows, list(chain.from_iterable(rows)))
 
 

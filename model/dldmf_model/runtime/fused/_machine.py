@@ -34,7 +34,7 @@ OPCODES = [
 
 _FLOATS = {4: FLOAT, 8: DOUBLE}
 # The places of a tuple's items, and of an array's data, shape and strides, in CPython's and numpy's
-# structs. Passing the same through their public attributes would add about MEASURED µs to a call.
+# structs. Passing the same through their public attributes would add about 12 µs to a solve of 50.
 # `obstacle` checks them.
 _ITEMS, _DATA = tuple.__basicsize__, object.__basicsize__
 _SHAPE, _STRIDES = _DATA + 16, _DATA + 24

@@ -1,6 +1,7 @@
 """A traced function, ready to run on the machine."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache, partial
 from typing import NamedTuple, TypeAlias
@@ -21,6 +22,8 @@ _ROUNDING_FOR_A_FEATURE = 5e-7
 _LEAST_WIDE = (128, 1024)  # Points, and pairs of a row and a time.
 # Of the largest value. The kernel's exp, tanh and sin differ from a library's by about 2e-7.
 _AGREEMENT = 2e-4
+
+_SIGNATURE = operator.attrgetter("shape", "strides", "dtype")
 
 _Costs = tuple[int, int]
 Runner: TypeAlias = Callable[[Sequence[Array], int, int, int], None]
@@ -79,7 +82,7 @@ class Program:
         on: _Assembled | None = None,
     ) -> None:
         """Raises `UnsupportedError`, before it writes anything, unless every array fits."""
-        signatures = [(array.shape, array.strides, array.dtype) for array in arrays]
+        signatures = map(_SIGNATURE, arrays)
         if on is None:
             on, shift = self._prepared(rows, times, points, *signatures)
         else:
