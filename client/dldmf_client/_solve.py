@@ -26,7 +26,8 @@ class Solution:
 
     `error_estimate` is the smallest `tolerance` that u is estimated to keep, and `error_absolute`
     the largest error of any of its values, in its own units. `derivative_error` is the latter for
-    each derivative, by the name of its variable. An error is None where it is unknown.
+    each derivative, by the name of its variable, and `output_error` for each named output. An error
+    is None where it is unknown.
     """
 
     model: str
@@ -36,6 +37,7 @@ class Solution:
     error_estimate: list[float | None]
     error_absolute: list[float | None]
     derivative_error: dict[str, list[float | None]] | None = None
+    output_error: dict[str, list[float | None]] | None = None
     jacobian: _Values | None = None
     du_dx: _Values | None = None
     du_dy: _Values | None = None
@@ -68,8 +70,9 @@ def jacobian(policy: Policy, /, model: str, mu: Mu, **request: Any) -> Operation
 
 def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Operation[Solution]:
     request = {key: value for key, value in given.items() if value is not None}
-    if hasattr(request.get("points"), "columns"):
-        request["points"] = _by_coordinate(request["points"])
+    for key, last in (("points", ["t"]), ("sensors", [])):
+        if hasattr(request.get(key), "columns"):
+            request[key] = _by_coordinate(key, request[key], last)
 
     def ask(rows: Any) -> Operation[Solution]:
         return exchange(policy, Call("POST", path, encode(request | {"mu": rows}), _HEADERS), _read)
@@ -107,8 +110,8 @@ def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Oper
 
 def _lists_of(solution: Solution) -> list[list[Any]]:
     """Those with an entry for each μ."""
-    of_derivatives = (solution.derivative_error or {}).values()
-    return [solution.source, solution.error_estimate, solution.error_absolute, *of_derivatives]
+    by_name = [*(solution.derivative_error or {}).values(), *(solution.output_error or {}).values()]
+    return [solution.source, solution.error_estimate, solution.error_absolute, *by_name]
 
 
 def _read(content: bytes) -> Solution:
@@ -129,13 +132,14 @@ def _with_labels(mu: Any) -> Any:
     return mu.to_dict("records") if mu.ndim == 2 else mu.to_dict()
 
 
-def _by_coordinate(table: Any) -> Any:
-    """A DataFrame of points goes by its labels, whatever their order."""
+def _by_coordinate(key: str, table: Any, last: list[str]) -> Any:
+    """A DataFrame of points or sensors goes by its labels, whatever their order."""
     labels = sorted(label for label in table.columns if isinstance(label, str))
-    if labels not in ([], ["t", "x"], ["t", "x", "y"]):
-        detail = f"points has the columns {labels[:8]}; name them x, [y,] t, or give an array"
+    if labels not in ([], [*last, "x"], [*last, "x", "y"]):
+        wanted = ", ".join(["x", "[y]", *last])
+        detail = f"{key} has the columns {labels[:8]}; name them {wanted}, or give an array"
         raise InvalidRequestError(detail, 422, "invalid_request")
-    return table[[*labels[1:], "t"]] if labels else table
+    return table[[*labels[len(last) :], *last]] if labels else table
 
 
 def _is_batch(mu: Any) -> bool:
@@ -147,7 +151,7 @@ def _is_batch(mu: Any) -> bool:
 def _values_for_one_mu(request: dict[str, Any]) -> int:
     """Anything malformed counts as 1: naming the fault is the service's job."""
     values = 1
-    for axis in map(request.get, ("x", "y", "t", "points")):
+    for axis in map(request.get, ("x", "y", "t", "points", "sensors", "outputs")):
         if isinstance(axis, Mapping):
             length = axis.get("num")
         else:

@@ -62,7 +62,7 @@ _Points = Annotated[
 
 
 class SolveRequest(Request):
-    """Give either the axes `x` and `t` of a grid, or `points`."""
+    """Give the axes `x` and `t` of a grid, or `points`, or `t` with `sensors` or `outputs`."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -83,6 +83,10 @@ class SolveRequest(Request):
     y: _Axis | None = Field(None, description="Only for a model with two space dimensions")
     t: _Axis | None = Field(None, description="In any order, and not negative")
     points: _Points | None = Field(None, description="Rows of [x, t] or [x, y, t]")
+    sensors: _Points | None = Field(None, description="Rows of [x] or [x, y], with t")
+    outputs: list[str] | None = Field(
+        None, max_length=256, description="Names from the spec's [outputs], with t"
+    )
     field: str | None = Field(None, description="By default the model's first")
     tolerance: float = Field(
         0.01,
@@ -96,9 +100,10 @@ class SolveRequest(Request):
         description="The largest error accepted in any number returned, in its own units",
         json_schema_extra={"exclusiveMinimum": 0},
     )
-    reduce: Literal["mean", "integral", "min", "max", "minimum", "maximum"] | None = Field(
+    reduce: Literal["mean", "integral", "min", "max", "flux", "minimum", "maximum"] | None = Field(
         None, description="Over the grid's points in space, or with only t over the whole domain"
     )
+    over: str | None = Field(None, description="The region or the boundary that `reduce` is over")
     fallback: Literal["solver", "reject", "none", "always"] = Field(
         "solver",
         description="For a μ that the surrogate cannot answer within tolerance: compute it "
@@ -130,7 +135,9 @@ class JacobianRequest(SolveRequest):
 
 class SolveResponse(BaseModel):
     model: str = Field(description="The NAME@VERSION that answered")
-    dims: list[str] = Field(description="The axes of u: [mu,] t, x[, y] or [mu,] point")
+    dims: list[str] = Field(
+        description="The axes of u: [mu,] and then t, x[, y]; point; t, sensor; or t, output"
+    )
     shape: list[int]
     source: list[Literal["surrogate", "solver"]] = Field(description="One for each μ")
     error_estimate: list[float | None] = Field(
@@ -138,6 +145,9 @@ class SolveResponse(BaseModel):
     )
     error_absolute: list[float | None] = Field(
         description="For each μ, the largest error of any value of u, in its own units"
+    )
+    output_error: dict[str, list[float | None]] | None = Field(
+        None, description="As `error_absolute`, for each of the `outputs` that were asked for"
     )
     u: list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[float]]]]
 

@@ -2,7 +2,7 @@
 
 from .analysis import Calibration, Readings, Sensitivity, calibrate, read_readings, sensitivity
 from .problem import Spec
-from .serving import Model, Solution, load
+from .serving import Model, NumericalModel, Solution, load
 from .storage import Card, Checkpoint, Store
 from .support import (
     CheckpointError,
@@ -32,6 +32,7 @@ __all__ = [
     "ModelNotFoundError",
     "NonFiniteError",
     "NotConvergedError",
+    "NumericalModel",
     "OutOfToleranceError",
     "Readings",
     "Sensitivity",

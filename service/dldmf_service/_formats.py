@@ -1,6 +1,7 @@
 """An answer as JSON, MessagePack, npy or CSV, in pieces, so that a big one is never held twice."""
 
 import io
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -41,12 +42,13 @@ def summary(solution: Solution) -> dict[str, Any]:
         "error_estimate": solution.error_estimate,
         "error_absolute": solution.error_absolute,
     }
-    if solution.derivative_error is not None:
-        found["derivative_error"] = solution.derivative_error
-    return found
+    by_name = {"derivative_error": solution.derivative_error, "output_error": solution.output_error}
+    return found | {key: errors for key, errors in by_name.items() if errors is not None}
 
 
 def _dumps(values: Array) -> bytes:
+    if not values.ndim:  # A steady problem's reduction is one number.
+        return _dumps(values[None])[1:-1]
     return orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
 
 
@@ -98,22 +100,23 @@ def _npy(answer: Answer) -> Pieces:
 def _csv(answer: Answer) -> Pieces:
     """One row for each value: the parameters (for a batch), the coordinates and the field."""
     spec, query, arrays = answer.spec, answer.query, wire.arrays_of(answer.solution)
-    values = {spec.outputs[query.field]: arrays.pop("u")}
+    u, values = arrays.pop("u"), {}
     if "jacobian" in arrays:
-        values |= zip(
-            (f"du_d{n}" for n in spec.parameters),
-            np.moveaxis(arrays.pop("jacobian"), -1, 0),
-            strict=True,
-        )
-    values |= arrays
+        by_parameter = zip(spec.parameters, np.moveaxis(arrays.pop("jacobian"), -1, 0), strict=True)
+        arrays = {f"du_d{name}": own for name, own in by_parameter} | arrays
+    for index, name in enumerate(query.parts):  # Each named output has columns of its own.
+        values[name] = u[..., index]
+        values |= {key.replace("du", f"d{name}", 1): own[..., index] for key, own in arrays.items()}
+    values = values or {spec.outputs[query.field]: u} | arrays
     parameters = list(spec.parameters) if "mu" in query.dims else []
-    space = {} if query.is_reduced else dict(zip(spec.axes, query.where.space, strict=True))
-    yield ",".join([*parameters, "t", *space, *values]).encode() + b"\n"
-    shape, size = (len(query.mu), *query.where.shape[: 2 + len(space)]), answer.solution.u.size
+    space = {} if query.is_reduced else dict(zip(spec.axes, query.where.space, strict=False))
+    times = [] if spec.is_steady else ["t"]
+    yield ",".join([*parameters, *times, *space, *values]).encode() + b"\n"
+    size = math.prod(shape := (len(query.mu), *query.where.shape[: 2 + len(space)]))
     for part in chunks(size, _VALUES_IN_A_PIECE):
         row, block, time, *points = np.unravel_index(np.arange(*part.indices(size)), shape)
         columns = [query.mu[row, column] for column in range(len(parameters))]
-        columns += [query.where.t[block, time]]
+        columns += [query.where.t[block, time] for _ in times]
         columns += [axis[block, point] for axis, point in zip(space.values(), points, strict=True)]
         columns += [array.flat[part] for array in values.values()]
         cells = [_dumps(column)[1:-1].split(b",") for column in columns]

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dldmf_model import Calibration, InvalidRequestError, Readings, Sensitivity
+from dldmf_model import Calibration, InvalidRequestError, Readings, Sensitivity, Spec
 from dldmf_model.serving import Query
 from dldmf_model.support import Array
 
@@ -47,26 +47,37 @@ def _map(axes: Axes, t: Array, space: list[Array], u: Array, label: str, **style
 
 
 def plot_solution(answer: Answer, path: Path) -> None:
-    solution, query = answer.solution, answer.query
-    if solution.dims[0] != "t":
+    solution, query, spec = answer.solution, answer.query, answer.spec
+    if {"mu", "point"} & set(solution.dims) or not {"t", "x"} & set(solution.dims):
         raise InvalidRequestError("a picture shows one μ on a grid; use .npy or .csv for the rest")
-    (t, space, u), field = _in_order(query, solution.u), answer.spec.outputs[query.field]
-
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure, field = Figure(figsize=(7, 4), layout="constrained"), spec.outputs[query.field]
     axes = figure.subplots()
+    if solution.dims[-1] in ("sensor", "output"):
+        t = query.where.t.reshape(len(solution.u), -1)[:, 0]
+        labels = [*query.parts] or [f"sensor {n + 1}" for n in range(solution.shape[1])]
+        axes.plot(np.sort(t), solution.u[t.argsort()], label=labels)
+        axes.set(xlabel="t", ylabel="" if query.parts else field)
+        axes.legend()
+    else:
+        _draw_field(
+            axes, *_in_order(query, solution.u[None] if spec.is_steady else solution.u), field, spec
+        )
+    mu = _label(dict(zip(spec.parameters, query.mu[0], strict=True)))
+    axes.set_title(f"{solution.model}: {mu} ({solution.source[0]})", fontsize="medium")
+    figure.savefig(path, dpi=150)
+
+
+def _draw_field(axes: Axes, t: Array, space: list[Array], u: Array, field: str, spec: Spec) -> None:
     if u[0].size == 1:
         axes.plot(t, u.ravel(), marker=".")
         axes.set(xlabel="t", ylabel=field)
     elif len(space) == 1 and len(t) <= _MOST_PROFILES:
         for time, profile in zip(t, u, strict=True):
-            axes.plot(space[0], profile, label=f"t = {time:g}")
+            axes.plot(space[0], profile, label="steady" if spec.is_steady else f"t = {time:g}")
         axes.set(xlabel="x", ylabel=field)
         axes.legend()
     else:
         _map(axes, t, space, u, field)
-    mu = _label(dict(zip(answer.spec.parameters, query.mu[0], strict=True)))
-    axes.set_title(f"{solution.model}: {mu} ({solution.source[0]})", fontsize="medium")
-    figure.savefig(path, dpi=150)
 
 
 def plot_errors(case: "Case", model: str, horizon: float, path: Path) -> None:
@@ -113,6 +124,10 @@ def plot_fit(fit: Calibration, readings: Readings, path: Path) -> None:
 
 def plot_sensitivity(found: Sensitivity, query: Query, path: Path) -> None:
     """A map for each index and parameter; for one point or a reduction, curves over time."""
+    if "t" not in found.dims or {"sensor", "output"} & set(found.dims):
+        raise InvalidRequestError(
+            "a picture shows indices over time on a grid; use --json for these"
+        )
     t, rows = query.where.t[0], {"first-order": found.first, "total": found.total}
     is_curve = found.varies.size == len(t)
     figure = Figure(figsize=(8 if is_curve else 4 * len(found.parameters), 6), layout="constrained")

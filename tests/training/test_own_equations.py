@@ -13,7 +13,7 @@ from dldmf_client import InvalidRequestError
 from dldmf_model import InvalidRequestError as RefusedError
 from dldmf_model import Model, Spec, SpecError
 from dldmf_model.problem import Call, EvaluationPoints, Goal, Output, Region, evaluate, show
-from dldmf_model.problem._expression import parse
+from dldmf_model.problem._parser import parse
 from dldmf_model.solvers import Task, make_solver
 from dldmf_training import finetune, survey, train
 from tests.support import HEAT, ROOT, by_solver, dldmf, error_by_time, heat_solution, spec_of

@@ -13,43 +13,34 @@ from dldmf_model.problem import (
     Goal,
     NetworkSettings,
     Output,
-    ParameterBox,
     Scales,
     evaluate,
     spec_error_at,
 )
 from dldmf_model.solvers import NumericalSolver, Task, is_too_coarse, make_solver
-from dldmf_model.spaces import Basis, SpectralSystem, initial_spectrum, make_basis, make_system
+from dldmf_model.spaces import (
+    Basis,
+    SpectralSystem,
+    first_sizes,
+    initial_spectrum,
+    make_basis,
+    make_system,
+)
 from dldmf_model.support import Array, Doubles, MuBatch
 
 from ._choices import TIMES, Focus, choose_focus, choose_modes, comes_to_rest
+from ._corners import Corner, corners_of, refusal, solve_on_basis
 from ._run import training_mode
 from ._sampling import sample_mu
-from ._truth import CONVERGED, has_converged, time_weights
+from ._trainable import training_obstacle
+from ._truth import CONVERGED
 
 _SAMPLES = 64
-_SOLVED_CORNERS = 8
-_GOAL = Goal(1e-4, 1e-2)
 _SHARP = 1e-3
 _NO_EFFECT = 1e-7  # Of the span.
-# A kink's high modes change at once and then vanish: they say nothing of the problem's rate.
-_RATE_SETTING_MODES = 4
 _MOST_TIME_SCALES = 1000
 _MOST_GROWTH = 1e12
 _LEAST_OFFSET = 8  # Times the largest variation around it.
-
-
-@dataclass(frozen=True)
-class Corner:
-    """The solver's try at one μ."""
-
-    mu: dict[str, float]
-    least: list[float]
-    largest: list[float]
-    error: float
-    """Its relative RMS error, at the worst time that is not right after a jump."""
-    failure: str | None
-    """Why it did not converge, if it did not."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +58,15 @@ class Survey:
 
 def survey(spec: Spec) -> Survey:
     """Raise a `SpecError` with the line and the cause if the problem cannot be solved."""
+    if obstacle := training_obstacle(spec):
+        raise SpecError(
+            f"it cannot be trained, since {obstacle}. `dldmf solve` takes the spec itself"
+        )
     with np.errstate(all="ignore"):
         rng = np.random.default_rng(0)
         mu = sample_mu(spec, spec.region, _SAMPLES, rng)
         t = spec.horizon * rng.random((_SAMPLES, 1))
-        chosen = np.concatenate(
-            [ParameterBox(spec.parameters, spec.region.mu).corners(rng)[:_SOLVED_CORNERS], mu[:2]]
-        )
+        chosen = corners_of(spec, mu, rng)
         sizing = make_basis(spec, 2).sizing
         coarse = make_basis(spec, sizing.probe_modes)
         _check_start(make_system(spec, coarse, np.concatenate([chosen, mu])))
@@ -81,13 +74,13 @@ def survey(spec: Spec) -> Survey:
         # Solved around the starting mean, so that a small variation on it is resolved too.
         mean = coarse.mean(coarse.to_coefficients(initial_spectrum(spec, coarse, mu))).mean(axis=0)
         centred = spec.centred(mean.tolist())
-        early, late, _ = _sizes(make_system(centred, coarse, mu), t)
+        early, late, _ = first_sizes(make_system(centred, coarse, mu), t)
         basis = make_basis(spec, 2 * sizing.most_modes)
         size = np.maximum(early, late)
         solver = make_solver(
             centred, np.where(size > 0, size, 1.0).tolist(), most_modes=sizing.survey_modes
         )
-        u, tried = _solve(solver, basis, chosen, mean)
+        u, tried = solve_on_basis(solver, basis, chosen, mean)
         _check_growth(spec, chosen, u, size)
         u = u[:, [corner.failure is None for corner in tried]]
         spectrum = basis.from_grid(u)
@@ -97,12 +90,12 @@ def survey(spec: Spec) -> Survey:
         spectrum[:count, ..., 0] += (mean - offset)[:, None, None]
 
         typical = basis.rms(spectrum).mean(axis=(1, 2))
-        early, _, rate = _sizes(make_system(spec.centred(offset.tolist()), coarse, mu), t)
+        early, _, rate = first_sizes(make_system(spec.centred(offset.tolist()), coarse, mu), t)
         # The start's own size will do, unless the solution leaves it far behind.
         magnitude = np.where(early > typical / 10, early, np.where(typical > 0, typical, 1.0))
         fastest = float((rate / magnitude[:count]).max()) * spec.horizon
         modes, truncation = choose_modes(spec, basis, spectrum, magnitude)
-        doubled = _sizes(make_system(spec.centred(offset.tolist()), coarse, 2 * mu), t)[2]
+        doubled = first_sizes(make_system(spec.centred(offset.tolist()), coarse, 2 * mu), t)[2]
         # If doubling μ only doubles the speed, a small μ at a late time is in a state that
         # training saw for a large one.
         settles = np.allclose(doubled, 2 * rate, atol=0) and comes_to_rest(spec, basis, spectrum)
@@ -141,19 +134,6 @@ def survey(spec: Spec) -> Survey:
     return Survey(scales, network, truncation, focus, tried, notes)
 
 
-def _named(spec: Spec, mu: Float64[ndarray, " parameter"]) -> dict[str, float]:
-    return dict(zip(spec.parameters, mu.tolist(), strict=True))
-
-
-def _refuse(
-    spec: Spec, place: str, cause: str, mu: Float64[ndarray, " parameter"], why: str = ""
-) -> SpecError:
-    at = ", ".join(f"{name}={value:g}" for name, value in _named(spec, mu).items())
-    return spec_error_at(
-        spec.text, place, f"{cause} for {at}: {why}" if why else f"{cause} for {at}"
-    )
-
-
 def _check_start(system: SpectralSystem) -> None:
     spec, mu = system.spec, system.mu
     start, t = initial_spectrum(spec, system.basis, mu)[:, None], np.zeros((len(mu), 1))
@@ -162,9 +142,9 @@ def _check_start(system: SpectralSystem) -> None:
         """`holds` is [mu, 1, place, any]."""
         if not holds.all():
             row, place = np.argwhere(~holds.all(axis=(1, 3)))[0]
-            raise _refuse(spec, places[place], cause, mu[row])
+            raise refusal(spec, places[place], cause, mu[row])
 
-    equations = [f"equation.{field}_t" for field in spec.fields]
+    equations = list(spec.places)
     require(
         np.isfinite(start),
         [f"initial.{f}" for f in spec.fields],
@@ -208,7 +188,7 @@ def _check_growth(
     spec: Spec, mu: MuBatch, u: Float64[ndarray, "output mu time point"], size: Doubles
 ) -> None:
     """u is [output, mu, time, grid], less its starting mean."""
-    count, place = len(spec.fields), f"equation.{spec.fields[0]}_t"
+    count, place = len(spec.fields), spec.places[0]
     has_ends = bool(spec.domain.boundaries)
     if not np.ptp(u[:count], axis=2).any():
         hint = "" if has_ends else "; with no [boundary] table the domain is periodic"
@@ -221,64 +201,7 @@ def _check_growth(
         row = has_exploded.argmax()
         hint = " (check the signs: a slope is ∂/∂x at both ends)" if has_ends else ""
         cause = f"the solution blows up to {extent[row, -1]:.0e}{hint}"
-        raise _refuse(spec, place, cause, mu[row])
-
-
-def _sizes(system: SpectralSystem, t: Doubles) -> tuple[Doubles, Doubles, Doubles]:
-    """Each output's RMS at the start and once sources have built up, and each field's rate."""
-    spec, basis = system.spec, system.basis
-    start = initial_spectrum(spec, basis, system.mu)[:, None]
-    state = system.to_state(start)
-    rate = system.state_rate(start, t)
-    built_up = system.to_spectrum(state + rate / (np.abs(system.linear) + 1 / spec.horizon), t)
-    early, late = (
-        np.nan_to_num(basis.rms(system.outputs(s, t))).mean(axis=(0, 1)) for s in (start, built_up)
-    )
-    is_low = np.abs(basis.indices(t)).max(axis=0) < _RATE_SETTING_MODES
-    return early, late, np.nan_to_num(basis.rms(rate * is_low))
-
-
-def _solve(
-    solver: NumericalSolver, basis: Basis, mu: MuBatch, mean: Doubles
-) -> tuple[Doubles, list[Corner]]:
-    """u [output, mu, time, grid] less the fields' `mean`, and how the solver fared.
-
-    It refuses the spec if any μ blows up, or if none converges.
-    """
-    spec = solver.spec
-    t, outputs = spec.horizon * TIMES, [Output(field) for field in range(len(spec.outputs))]
-    where, place = EvaluationPoints.grid(t, *basis.axes(t)), f"equation.{spec.fields[0]}_t"
-    solved = solver.solve(
-        mu, Task(where, outputs, [_GOAL] * len(outputs), network_modes=basis.modes)
-    )
-    u = np.array([result.value for result in solved.results]).reshape(
-        len(outputs), len(mu), len(t), -1
-    )
-    errors = np.max([result.rms_error[:, 0] for result in solved.results], axis=0)
-    is_converged = has_converged(errors, time_weights(t, spec.horizon))
-    too_sharp = f"the solution is too sharp for {basis.modes} modes"
-    failures = [solved.failures.get(row, too_sharp) for row in range(len(mu))]
-    is_finite = np.isfinite(u).all(axis=(0, 2, 3))
-    blown_up = np.flatnonzero(~is_finite & np.isfinite(u[:, :, 0]).all(axis=(0, 2)))
-    if len(blown_up) or not (is_converged & is_finite).any():
-        row = blown_up[0] if len(blown_up) else 0
-        raise _refuse(spec, place, "the solver fails", mu[row], failures[row])
-
-    whole = u + np.pad(mean, (0, len(u) - len(mean)))[:, None, None, None]
-    tried = []
-    for row, own in enumerate(errors):
-        counts = own <= CONVERGED if is_converged[row] else own >= 0
-        values = whole[:, row, counts]
-        tried.append(
-            Corner(
-                _named(spec, mu[row]),
-                values.min(axis=(1, 2)).tolist(),
-                values.max(axis=(1, 2)).tolist(),
-                float(own[counts].max()),
-                None if is_converged[row] and is_finite[row] else failures[row],
-            )
-        )
-    return u, tried
+        raise refusal(spec, place, cause, mu[row])
 
 
 def _idle_parameters(

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from ..problem import ParameterBox
-from ..serving import Model, sides_of
+from ..serving import NumericalModel, sides_of
 
 Sides: TypeAlias = Mapping[str, float | Sequence[float]]
 
 
-def explored_box(model: Model, given: Sides | None) -> ParameterBox:
+def explored_box(model: NumericalModel, given: Sides | None) -> ParameterBox:
     """The model's own region, with `given` parameters fixed at a value or held to [low, high]."""
-    sides = sides_of(model.spec, {**model.card.validation.region.mu, **(given or {})})
+    sides = sides_of(model.spec, {**model.region.mu, **(given or {})})
     return ParameterBox(model.spec.parameters, sides)

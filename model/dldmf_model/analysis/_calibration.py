@@ -5,19 +5,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ..serving import DEFAULT_TOLERANCE, Model
+from ..serving import DEFAULT_TOLERANCE, NumericalModel
 from ..support import Doubles, InvalidRequestError, NotConvergedError, quote
 from ._box import Sides, explored_box
 from ._fit import Fit
 from ._readings import Readings, parse_readings, read_readings
 from ._warnings import about_parameters, about_readings
 
-_CANDIDATES = 1024
 _LEVEL = 0.95
 _MOST_ALTERNATIVES = 8
 
@@ -39,7 +39,7 @@ class Calibration:
 
 
 def calibrate(
-    model: Model,
+    model: NumericalModel,
     readings: Readings | str | Path,
     *,
     mu: Sides | None = None,
@@ -51,20 +51,21 @@ def calibrate(
     `mu` fixes a parameter at a value, or bounds it by [low, high]. The others stay within the
     model's own range. Without a sigma column, the noise is estimated from the residuals.
     """
-    columns = (model.spec.axes, field or model.spec.outputs[0])
+    spec = model.spec
+    field = field or spec.outputs[0]
     if hasattr(readings, "to_csv"):
         readings = parse_readings(
-            readings.to_csv(index=False, lineterminator="\n"), "the table", *columns
+            readings.to_csv(index=False, lineterminator="\n"), "the table", spec.coordinates, field
         )
     elif isinstance(readings, (str, os.PathLike)):
-        readings = read_readings(readings, *columns)
+        readings = read_readings(readings, spec.axes, field, is_steady=spec.is_steady)
     elif not isinstance(readings, Readings):
         raise InvalidRequestError(
             f"readings must be Readings(points, u), a DataFrame or a path; got {quote(readings)}"
         )
     fit = Fit(model, readings, explored_box(model, mu), field)
     box, rng = fit.box, np.random.default_rng(0)
-    unit = rng.random((_CANDIDATES, box.free.sum()))
+    unit = rng.random((fit.candidates, box.free.sum()))
     unit[::2] **= 3  # Solutions change fastest near the low end of a range.
     minima = fit.descend(fit.best_of(box.place(unit)), lambda done: report(done / 2))
     minima += fit.descend(
@@ -132,11 +133,9 @@ def _own_error(
 ) -> Doubles:
     """The model's error at each reading, in sigmas: measured against the solver."""
     for tolerance in (4e-4, 4e-3):
+        exact: dict[str, Any] = {"tolerance": tolerance, "fallback": "always"}
         with suppress(NotConvergedError):
-            return (
-                fit.model.solve(mu, **fit.request, tolerance=tolerance, fallback="always").u
-                - fitted
-            ) / fit.sigma
+            return (fit.model.solve(mu, **fit.request | exact).u - fitted) / fit.sigma
     return DEFAULT_TOLERANCE * fitted / fit.sigma
 
 

@@ -8,7 +8,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ..problem import ParameterBox
-from ..serving import Model
+from ..serving import Model, NumericalModel
 from ..support import (
     Doubles,
     InvalidRequestError,
@@ -22,18 +22,20 @@ from ..support import (
 )
 from ._readings import Readings
 
-_SCANNED = 192  # Along each parameter through the best fit, where its aliases lie.
-_STARTS = 8
+# The candidates, the points along each parameter through the best fit, and the starts of descents.
+# The solver is a thousand times slower than a surrogate, so a spec gets a smaller search.
+_SEARCH_OF_A_SURROGATE, _SEARCH_OF_A_SPEC = (1024, 192, 8), (128, 32, 3)
+_SPEC_TOLERANCE = 1e-3
 _DIFFERENCE_STEP = 1e-2  # Of the range: large beside the error of a solve.
 _SEARCHED_READINGS = 400
 
 
 class Fit:
     def __init__(
-        self, model: Model, readings: Readings, box: ParameterBox, field: str | None
+        self, model: NumericalModel, readings: Readings, box: ParameterBox, field: str | None
     ) -> None:
         self.model, self.box = model, box
-        points = as_rows("points", readings.points, (*model.spec.axes, "t"))
+        points = as_rows("points", readings.points, model.spec.coordinates)
         self.u, self.has_sigma = as_list("u", readings.u), readings.sigma is not None
         sigma = readings.sigma if self.has_sigma else 1.0
         self.sigma = as_list("sigma", sigma if is_sequence(sigma) else [sigma] * len(self.u))
@@ -47,6 +49,13 @@ class Fit:
                 "needs at least one parameter, and more readings than that"
             )
         self.request: dict[str, Any] = {"points": points, "field": field}
+        is_trained = isinstance(model, Model)
+        self.candidates, self._scanned, self._starts = (
+            _SEARCH_OF_A_SURROGATE if is_trained else _SEARCH_OF_A_SPEC
+        )
+        self._rough_request = self.request
+        if not is_trained:  # Its errors must lie well below the readings' noise.
+            self.request = self.request | {"tolerance": _SPEC_TOLERANCE}
         self._search = np.unique(np.linspace(0, len(points) - 1, _SEARCHED_READINGS).astype(int))
         # The search may use the bare surrogate if it is roughly right nearly everywhere.
         probes = box.uniform(64, np.random.default_rng(1))
@@ -60,7 +69,7 @@ class Fit:
 
     def _rough_costs(self, mu: MuBatch) -> Float64[ndarray, " mu"]:
         few, costs = self._search, np.empty(len(mu))
-        request: dict[str, Any] = self.request | {
+        request: dict[str, Any] = self._rough_request | {
             "points": self.request["points"][few],
             "fallback": self._fallback,
         }
@@ -70,16 +79,18 @@ class Fit:
         return costs
 
     def best_of(self, candidates: MuBatch) -> Float64[ndarray, "_best parameter"]:
-        return candidates[self._rough_costs(candidates).argsort()[:_STARTS]]
+        return candidates[self._rough_costs(candidates).argsort()[: self._starts]]
 
     def along_each_axis(
         self, centre: Float64[ndarray, " parameter"]
     ) -> Float64[ndarray, "_best parameter"]:
         """The deepest other dips on the lines through `centre`."""
         dips = []
-        line = self.box.place(np.linspace(0, 1, _SCANNED)[:, None].repeat(self.box.free.sum(), 1))
+        line = self.box.place(
+            np.linspace(0, 1, self._scanned)[:, None].repeat(self.box.free.sum(), 1)
+        )
         for column in np.flatnonzero(self.box.free):
-            scan = np.tile(centre, (_SCANNED, 1))
+            scan = np.tile(centre, (self._scanned, 1))
             scan[:, column] = line[:, column]
             costs = np.pad(self._rough_costs(scan), 1, constant_values=np.inf)
             is_dip = (costs[1:-1] < costs[:-2]) & (costs[1:-1] <= costs[2:])

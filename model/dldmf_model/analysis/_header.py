@@ -28,14 +28,14 @@ class Header:
     places: dict[str, int]
 
 
-def find_header(lines: list[str], axes: tuple[str, ...], field: str) -> Header:
-    needed, nearest = (*axes, "t", "u"), None
+def find_header(lines: list[str], coordinates: tuple[str, ...], field: str) -> Header:
+    needed, nearest = (*coordinates, "u"), None
     for number, line in enumerate(lines[:_MOST_ROWS_ABOVE]):
         bare = _BRACKETS.sub("", _PERCENT.sub("%", line)).lstrip("# ")
         for separator in _SEPARATORS:
             cells = next(csv.reader([bare], delimiter=separator, skipinitialspace=True), [])
             labels = [cell.strip() for cell in cells]
-            found = _candidates([_UNIT.sub("", label) for label in labels], axes, field)
+            found = _candidates([_UNIT.sub("", label) for label in labels], coordinates, field)
             # A sentence can hold the names too; a header split by spaces holds little else.
             if separator == " " and sum(map(len, found.values())) < sum(map(bool, labels)):
                 continue
@@ -52,9 +52,9 @@ def find_header(lines: list[str], axes: tuple[str, ...], field: str) -> Header:
     )
 
 
-def _candidates(names: list[str], axes: tuple[str, ...], field: str) -> dict[str, list[int]]:
+def _candidates(names: list[str], coordinates: tuple[str, ...], field: str) -> dict[str, list[int]]:
     """The exact name wins, then a synonym, then another case: T may well be a temperature."""
-    spellings = {name: [name] for name in (*axes, "t", "sigma")} | {"u": [field, "u"]}
+    spellings = {name: [name] for name in (*coordinates, "sigma")} | {"u": [field, "u"]}
     found: dict[str, list[int]] = {}
     for kind in ("exact", "synonym", "other case"):
         for column, own in spellings.items():

@@ -33,19 +33,24 @@ class Readings:
     """For a table: the label under which each was found."""
 
 
-def read_readings(path: str | Path, axes: tuple[str, ...] = ("x",), field: str = "u") -> Readings:
-    """Read the columns x, [y,] t, u and, if it is there, sigma. u may bear the field's name."""
+def read_readings(
+    path: str | Path, axes: tuple[str, ...] = ("x",), field: str = "u", *, is_steady: bool = False
+) -> Readings:
+    """Read the columns x, [y,] t, u and, if it is there, sigma. u may bear the field's name.
+
+    Readings of a problem that `is_steady` need no t.
+    """
     if Path(path).stat().st_size > MAX_READINGS_BYTES:
         raise TooLargeError(f"{path} is over the limit of {MAX_READINGS_BYTES // 2**20} MiB")
     # Only numbers and column names matter, so a title in another encoding does no harm.
     text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
-    return parse_readings(text, str(path), axes, field)
+    return parse_readings(text, str(path), axes if is_steady else (*axes, "t"), field)
 
 
-def parse_readings(text: str, origin: str, axes: tuple[str, ...], field: str) -> Readings:
+def parse_readings(text: str, origin: str, coordinates: tuple[str, ...], field: str) -> Readings:
     lines = text.split("\n")
     try:
-        header = find_header(lines, axes, field)
+        header = find_header(lines, coordinates, field)
         cells = list(_cells(lines, header))
         if not cells:
             raise InvalidRequestError("there are no readings below the header")
@@ -58,7 +63,7 @@ def parse_readings(text: str, origin: str, axes: tuple[str, ...], field: str) ->
             columns.setdefault(name, []).append(number)
     except (InvalidRequestError, csv.Error) as error:
         raise InvalidRequestError(f"{origin}: {error}") from None
-    points = np.transpose([columns[name] for name in (*axes, "t")])
+    points = np.transpose([columns[name] for name in coordinates])
     labels = {name: header.labels[place] for name, place in header.places.items()}
     return Readings(points, columns["u"], columns.get("sigma"), labels)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ..serving import DEFAULT_TOLERANCE, Model
+from ..serving import DEFAULT_TOLERANCE, Model, NumericalModel
 from ..support import InvalidRequestError, TooLargeError
 from ._box import Sides, explored_box
 
@@ -44,10 +44,10 @@ class Sensitivity:
 
 
 def sensitivity(
-    model: Model,
+    model: NumericalModel,
     *,
     mu: Sides | None = None,
-    evaluations: int = 100_000,
+    evaluations: int | None = None,
     seed: int = 0,
     report: Callable[[float], None] = lambda _: None,
     **request: Any,
@@ -56,10 +56,13 @@ def sensitivity(
 
     Parameters are independent and uniform over the model's range, each on its own scale. `mu`
     fixes one at a value, or gives it [low, high]. The intervals come from independent replicates.
+    By default it takes 100,000 evaluations of a trained model, and 4,096 of a spec.
     """
     from scipy.special import stdtrit
     from scipy.stats import qmc, sobol_indices
 
+    if evaluations is None:
+        evaluations = 100_000 if isinstance(model, Model) else 4096
     box = explored_box(model, mu)
     query, count = model.check(box.low, **request), int(box.free.sum())
     if not count or not 0 < evaluations <= _MOST_EVALUATIONS:
@@ -75,8 +78,6 @@ def sensitivity(
     )
     size = 2 ** max(4, int(math.log2(room)))
     replicates = max(_FEWEST_REPLICATES, math.ceil(evaluations / (size * (count + 2))))
-    offset = dict(enumerate(model.card.scales.offset)).get(query.field, 0.0)
-    offset *= query.gain
 
     rng, found, variance, noise = (
         np.random.default_rng(seed),
@@ -88,10 +89,12 @@ def sensitivity(
         a, b = np.split(qmc.Sobol(2 * count, seed=rng).random(size), 2, axis=1)
         mixed = np.where(np.eye(count, dtype=bool)[:, None], b, a)
         solution = model.solve(box.place(np.concatenate([a, b, *mixed])), **request)
-        u = (solution.u - offset).reshape(count + 2, size, -1).transpose(0, 2, 1).astype(float)
+        u = solution.u.reshape(count + 2, size, -1).transpose(0, 2, 1).astype(float)
         variance += u[:2].var(axis=(0, 2))
         unknown = DEFAULT_TOLERANCE * np.ptp(u)
-        noise += np.mean([unknown if e is None else e for e in solution.error_absolute]) ** 2
+        by_output = (solution.output_error or {"": solution.error_absolute}).values()
+        errors = [np.mean([unknown if e is None else e for e in own]) for own in by_output]
+        noise += np.resize(errors, query.size) ** 2
         with np.errstate(all="ignore"):
             result = sobol_indices(func={"f_A": u[0], "f_B": u[1], "f_AB": u[2:]}, n=size)
         found.append(

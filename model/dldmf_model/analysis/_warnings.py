@@ -7,6 +7,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ..problem import ParameterBox
+from ..serving import Model
 from ..support import listing
 from ._fit import Fit
 
@@ -17,10 +18,15 @@ _LEAST_OUTLIER = 0.02  # Of the readings' typical size.
 def about_readings(fit: Fit, fitted: Float64[ndarray, " reading"]) -> Iterator[str]:
     from scipy.special import fdtri
 
-    spec, (*space, t) = fit.model.spec, fit.request["points"].T
-    if t.max() > (horizon := fit.model.card.validation.measured.t_max):
-        yield f"t reaches {t.max():g}, and the model only {horizon:g}; are the units the model's?"
-    for name, values, (left, right) in zip(spec.axes, space, spec.domain.intervals, strict=True):
+    model, spec = fit.model, fit.model.spec
+    space = dict(zip(spec.coordinates, fit.request["points"].T, strict=True))
+    latest = space.pop("t", np.zeros(1)).max()
+    horizon = (
+        model.card.validation.measured.t_max if isinstance(model, Model) else 1.5 * spec.horizon
+    )
+    if latest > horizon:
+        yield f"t reaches {latest:g}, and the model only {horizon:g}; are the units the model's?"
+    for (name, values), (left, right) in zip(space.items(), spec.domain.intervals, strict=True):
         if np.abs(values - (left + right) / 2).max() > 1.5 * (right - left):
             yield f"{name} wraps around [{left:g}, {right:g}]; are the units the model's?"
 

@@ -2,32 +2,44 @@
 
 from ._calculus import along_axis, by_name, differentiate
 from ._domain import Domain
-from ._equation import Equation, Order
+from ._equation import Equation, Order, rate_name
 from ._expression import (
     INVERSE_LAPLACIAN,
+    PIECEWISE,
     Call,
     Expression,
+    calls,
     evaluate,
     is_local,
+    limited,
     names,
+    over,
     plus,
     show,
     substitute,
     times,
 )
-from ._output import Errors, Floors, Goal, Output, Reduce, Reduction, Result, guaranteed_span
+from ._output import ERROR_FLOOR, Errors, Floors, Goal, Output, Result, guaranteed_span
 from ._parameters import MOST_CORNERS, Parameter, ParameterBox, Region
 from ._points import EvaluationPoints
+from ._probe import interior_points, start_values
+from ._reduction import Reduce, Reduction
 from ._settings import FrozenModel, NetworkSettings, Scales, TrainingSettings
 from ._spec import Spec
 from ._spec_file import MODEL_NAME, DomainTable, spec_error_at
 from ._start_formulas import StartFormulas
+from ._tape import Tape
+from ._weak_form import ELEMENT_SIZE, WeakForm, normal_name, weak_form
+from ._well_posed import flux_obstacle, missing_conditions
 from .detail import Detail, DetailFinder, Scan, SpecDetail, SpecDetailFinder, TooIntricateError
 
 __all__ = [
+    "ELEMENT_SIZE",
+    "ERROR_FLOOR",
     "INVERSE_LAPLACIAN",
     "MODEL_NAME",
     "MOST_CORNERS",
+    "PIECEWISE",
     "Call",
     "Detail",
     "DetailFinder",
@@ -55,18 +67,30 @@ __all__ = [
     "SpecDetail",
     "SpecDetailFinder",
     "StartFormulas",
+    "Tape",
     "TooIntricateError",
     "TrainingSettings",
+    "WeakForm",
     "along_axis",
     "by_name",
+    "calls",
     "differentiate",
     "evaluate",
+    "flux_obstacle",
     "guaranteed_span",
+    "interior_points",
     "is_local",
+    "limited",
+    "missing_conditions",
     "names",
+    "normal_name",
+    "over",
     "plus",
+    "rate_name",
     "show",
     "spec_error_at",
+    "start_values",
     "substitute",
     "times",
+    "weak_form",
 ]

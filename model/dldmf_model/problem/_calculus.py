@@ -1,11 +1,29 @@
 """Exact derivatives of formulas. At a jump or a kink they leave out the spike of zero width."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
-from ._expression import Call, Expression, call, plus, times
-from ._spec import Spec
+from ..support import SpecError
+from ._domain import Domain
+from ._equation import MAX_ORDER, Order, rate_name
+from ._expression import (
+    DIVERGENCE,
+    INVERSE_LAPLACIAN,
+    PIECEWISE,
+    Call,
+    Expression,
+    call,
+    calls,
+    is_local,
+    limited,
+    minus,
+    names,
+    over,
+    plus,
+    times,
+    total,
+)
 
 Rule = Callable[[str], Expression]
 """Gives the derivative of a name."""
@@ -15,6 +33,9 @@ def differentiate(formula: Expression, rule: Rule) -> Expression:
     """By the chain rule. The formula must be local."""
     if not isinstance(formula, Call):
         return rule(formula) if isinstance(formula, str) else 0.0
+    if formula.function.startswith(PIECEWISE):
+        pieces = tuple(differentiate(piece, rule) for piece in formula.arguments)
+        return Call(formula.function, pieces) if any(piece != 0.0 for piece in pieces) else 0.0
     total: Expression = 0.0
     for argument, partial_derivative in zip(
         formula.arguments, _PARTIALS[formula.function], strict=True
@@ -29,15 +50,64 @@ def by_name(name: str) -> Rule:
     return lambda other: float(other == name)
 
 
-def along_axis(spec: Spec, axis: str) -> Rule:
-    """The total derivative along x or y, which turns `u` into `u_x`."""
+def along_axis(derivatives: Mapping[str, tuple[str, Order]], axis: str) -> Rule:
+    """The total derivative along an axis, which turns `u` into `u_x`.
+
+    `derivatives` is as `Spec.derivatives`. There is no name past the fourth order.
+    """
 
     def rule(name: str) -> Expression:
-        if name not in spec.derivatives:
+        if name not in derivatives:
             return float(name == axis)
-        return f"{name}{axis}" if any(spec.derivatives[name][1]) else f"{name}_{axis}"
+        if sum(order := derivatives[name][1]) == MAX_ORDER:
+            raise SpecError(f"it has a derivative past order {MAX_ORDER}")
+        return f"{name}{axis}" if any(order) else f"{name}_{axis}"
 
     return rule
+
+
+def as_divergence(operator: Call, domain: Domain) -> tuple[tuple[Expression, ...], Expression]:
+    """A call of `div` or `dx` as the domain's divergence of a vector, plus a remainder."""
+    if operator.function == DIVERGENCE:
+        return operator.arguments, 0.0
+    (inner,), axis = operator.arguments, operator.function[1]
+    vector = tuple(inner if other == axis else 0.0 for other in domain.axes)
+    return vector, times(-1.0, times(domain.curvature, vector[0]))
+
+
+def expand_derivatives(
+    formula: Expression, derivatives: Mapping[str, tuple[str, Order]], domain: Domain
+) -> Expression:
+    """The formula with each `div` and `dx` written out by the chain rule."""
+    if not isinstance(formula, Call):
+        return formula
+    arguments = [expand_derivatives(part, derivatives, domain) for part in formula.arguments]
+    if not is_derivative(formula):
+        return call(formula.function, *arguments)
+    if not all(map(is_local, arguments)):
+        raise SpecError(f"name the {INVERSE_LAPLACIAN} under [derived], and differentiate that")
+    axes = domain.axes if formula.function == DIVERGENCE else formula.function[1]
+    terms = [
+        differentiate(part, along_axis(derivatives, axis))
+        for part, axis in zip(arguments, axes, strict=True)
+    ]
+    if formula.function == DIVERGENCE:
+        terms.append(times(domain.curvature, arguments[0]))
+    return limited(total(terms))
+
+
+def is_derivative(formula: Expression) -> bool:
+    """Whether it is a call of `div`, `dx`, `dy` or `dz`."""
+    return isinstance(formula, Call) and formula.function in (DIVERGENCE, "dx", "dy", "dz")
+
+
+def has_jumps(formula: Expression, variables: Collection[str]) -> bool:
+    """Whether it differs by region, or has a `step` or `sign` of one of the variables."""
+    return any(
+        part.function.startswith(PIECEWISE)
+        or (part.function == "sign" and not names(part).isdisjoint(variables))
+        for part in calls(formula)
+    )
 
 
 def _square(a: Expression) -> Expression:
@@ -80,3 +150,28 @@ _PARTIALS: dict[str, tuple[Callable[..., Expression], ...]] = {
     "min": (lambda a, b: _is_above(b, a), _is_above),
     "max": (_is_above, lambda a, b: _is_above(b, a)),
 }
+
+
+def solve_for(rate: str, balance: Expression) -> Expression:
+    """The value of one `rate_name` at which an equation's `balance` is zero."""
+    match balance:
+        case Call("-", (right, left)) if left == rate and not _rates_in(right):
+            return right
+    if _rates_in(balance) != {rate} or not is_local(balance):
+        raise SpecError(f"it must give {rate[:-1]}_t alone, with no other time derivative")
+    if _rates_in(factor := differentiate(balance, by_name(rate))):
+        raise SpecError(f"it must be linear in {rate[:-1]}_t")
+    return over(without(balance, rate), times(-1.0, factor))
+
+
+def _rates_in(formula: Expression) -> set[str]:
+    return {name for name in names(formula) if name.endswith(rate_name(""))}
+
+
+def without(formula: Expression, name: str) -> Expression:
+    """The formula where a name is zero, less the terms that then vanish."""
+    if not isinstance(formula, Call):
+        return 0.0 if formula == name else formula
+    tidy = {"+": plus, "-": minus, "*": times, "/": over}.get(formula.function)
+    arguments = [without(part, name) for part in formula.arguments]
+    return tidy(*arguments) if tidy else call(formula.function, *arguments)

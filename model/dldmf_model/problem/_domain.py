@@ -4,33 +4,48 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from itertools import chain
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, Float64
 from numpy import ndarray
 
 from ..support import Coordinates
-from ._expression import INVERSE_LAPLACIAN
+from ._expression import INVERSE_LAPLACIAN, Expression, over
 
 # Farther out, float64 no longer places a point within its period.
 _MAX_PERIODS = 1e9
 _ROUNDING = 2e-7  # Lets an end that was rounded to float32 count as inside.
 
 
+# The sides of a box, at the low and the high end of each axis.
+_SIDES = (("left", "right"), ("bottom", "top"), ("back", "front"))
+# The power of x in the volume element, and its factor.
+_SYMMETRIES = {None: (0, 1.0), "cylinder": (1, 2 * math.pi), "sphere": (2, 4 * math.pi)}
+
+Box: TypeAlias = tuple[tuple[float, float], ...]
+"""The least and the largest value of each coordinate."""
+Symmetry: TypeAlias = Literal["cylinder", "sphere"]
+
+
 @dataclass(frozen=True)
 class Domain(ABC):
-    """Coordinates, their ranges and named boundaries. It knows nothing of fields or time.
+    """Coordinates, their ranges, and named regions and boundaries. It knows nothing of fields or time.
 
     The contract, which `tests/model/problem/test_domain.py` checks for every kind:
 
     - `contains` accepts exactly the points at which a solution may be asked for.
     - `fold` moves each of those into `intervals`, to a point with the same solution.
+    - Its regions and boundaries lie in it, and each has a `measure`.
     - `even_axes` lie in the domain, and a mean over them tends to the domain's mean.
     """
 
-    intervals: tuple[tuple[float, float], ...]
-    """The least and the largest value of each coordinate."""
+    intervals: Box
+    symmetry: Symmetry | None = None
+    """With one, x is the radius. A cylinder's volumes and areas are for a unit of its length."""
+    regions: tuple[tuple[str, Box], ...] = ()
+    """Named parts of the domain."""
 
     is_periodic: ClassVar[bool]
     operators: ClassVar[tuple[str, ...]] = ()
@@ -46,9 +61,47 @@ class Domain(ABC):
         return tuple(right - left for left, right in self.intervals)
 
     @property
-    def measure(self) -> float:
-        """The length, area or volume."""
-        return math.prod(self.lengths)
+    def curvature(self) -> Expression:
+        """What the symmetry adds to a divergence, as a factor of the vector's x component."""
+        return over(float(_SYMMETRIES[self.symmetry][0]), "x")
+
+    def volume_factor(self, x: Float64[ndarray, "*shape"]) -> Float64[ndarray, "*shape"]:
+        """The volume element over that of the coordinates."""
+        power, factor = _SYMMETRIES[self.symmetry]
+        return factor * x**power
+
+    def measure(self, over: str | None = None) -> float:
+        """The length, area or volume: of the whole, or `over` a region or a boundary."""
+        (left, right), *others = self.intervals if over is None else self.parts[over]
+        power, factor = _SYMMETRIES[self.symmetry]
+        along_x = (
+            right**power
+            if left == right
+            else (right ** (power + 1) - left ** (power + 1)) / (power + 1)
+        )
+        return factor * along_x * math.prod(high - low or 1.0 for low, high in others)
+
+    @cached_property
+    def parts(self) -> dict[str, Box]:
+        """The regions and the boundaries. A boundary has no width along its `side`'s axis."""
+        found = dict(self.regions)
+        for name in self.boundaries:
+            axis, end = self.side(name)
+            box = list(self.intervals)
+            box[axis] = (box[axis][end], box[axis][end])
+            found[name] = tuple(box)
+        return found
+
+    def side(self, boundary: str) -> tuple[int, int]:
+        """The axis that a boundary is normal to, and 0 at its low end or 1 at its high one."""
+        return divmod(self.boundaries.index(boundary), 2)
+
+    def is_within(
+        self, part: str, points: Float64[ndarray, "point axis"]
+    ) -> Bool[ndarray, " point"]:
+        """Whether each point is in a region or on a boundary."""
+        low, high = np.transpose(self.parts[part])
+        return ((low <= points) & (points <= high)).all(axis=1)
 
     @property
     @abstractmethod
@@ -78,7 +131,8 @@ class Domain(ABC):
 
     def __str__(self) -> str:
         sides = zip(self.axes, self.intervals, strict=True)
-        return ", ".join(f"{name} in [{left:g}, {right:g}]" for name, (left, right) in sides)
+        box = ", ".join(f"{name} in [{left:g}, {right:g}]" for name, (left, right) in sides)
+        return f"{box} (the radius of a {self.symmetry})" if self.symmetry else box
 
 
 class PeriodicBox(Domain):
@@ -110,7 +164,7 @@ class PeriodicBox(Domain):
 
 
 class BoundedBox(Domain):
-    """An interval with two ends."""
+    """An interval, a rectangle or a brick, with a boundary at each end of each axis."""
 
     is_periodic = False
 
@@ -120,7 +174,7 @@ class BoundedBox(Domain):
 
     @property
     def boundaries(self) -> tuple[str, ...]:
-        return ("left", "right")
+        return tuple(chain(*_SIDES[: len(self.axes)]))
 
     def limits(self, axis: int) -> tuple[float, float]:
         (left, right), reach = self.intervals[axis], _ROUNDING * self.lengths[axis]

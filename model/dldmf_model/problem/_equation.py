@@ -14,6 +14,11 @@ Order: TypeAlias = tuple[int, ...]
 """How often a derivative is taken along each axis."""
 
 
+def rate_name(field: str) -> str:
+    """The name of a field's time derivative within formulas. No spec can spell it."""
+    return f"{field}'"
+
+
 def derivative_names(field: str, axes: tuple[str, ...]) -> dict[str, Order]:
     """`u`, `u_x`, `u_xx`, `u_xy` and so on, each with its order."""
     spellings = (s for count in range(MAX_ORDER + 1) for s in product(axes, repeat=count))

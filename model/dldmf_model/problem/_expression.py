@@ -1,21 +1,22 @@
-"""Arithmetic expressions from spec files: parsed through a whitelist and never executed."""
+"""Formulas as trees: building, showing and evaluating them."""
 
-import ast
 import math
 import operator
-import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import reduce
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
 from array_api_compat import array_namespace
 
-from ..support import Array, SpecError, quote, unknown
+from ..support import Array, SpecError
 
 MAX_LENGTH = 2000
-MAX_DEPTH = 100
+"""Of a formula's text."""
+MAX_NODES = 20_000
+"""Of a formula once its constants, derived fields and derivatives are written out."""
 
 _OPERATORS: dict[str, Callable[..., Array]] = {
     "+": operator.add,
@@ -25,22 +26,20 @@ _OPERATORS: dict[str, Callable[..., Array]] = {
     "^": operator.pow,
 }
 _BINDING = {"+": 1, "-": 1, "*": 3, "/": 3, "^": 5}
-_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
 _UNARY = "sin cos tan asin acos atan sinh cosh tanh exp log log10 sqrt abs sign".split()  # noqa: SIM905
 # Each function's array API name and number of arguments.
-_PRIMITIVES = {name: (name, 1) for name in _UNARY} | {"min": ("minimum", 2), "max": ("maximum", 2)}
-_COMPOSED: dict[str, Callable[["Expression"], "Expression"]] = {
-    "ln": lambda value: call("log", value),
-    "sech": lambda value: call("/", 1.0, call("cosh", value)),
-    "step": lambda value: call("/", call("+", 1.0, call("sign", value)), 2.0),
-}
-FUNCTIONS = {name: count for name, (_, count) in _PRIMITIVES.items()} | dict.fromkeys(_COMPOSED, 1)
+PRIMITIVES = {name: (name, 1) for name in _UNARY} | {"min": ("minimum", 2), "max": ("maximum", 2)}
 
 INVERSE_LAPLACIAN = "inverse_laplacian"
 """A function only where it is among the known names. Its value there is the function itself."""
 
-_FOREIGN_CHARACTER = re.compile(r"[^A-Za-z0-9_+\-*/^().,\s]")
-_NAME_START = re.compile(r"(?<![\w.])(?=[A-Za-z_])")
+DIVERGENCE = "div"
+"""Its arguments are a vector's components. Beside it, "dx", "dy" and "dz" differentiate one."""
+PIECEWISE = "@"
+"""Starts the function of a constant that differs by region, as in "@k". The arguments are its
+distinct formulas, and the function's own value is the index of the one that holds at each point."""
+
+_NOT_LOCAL = {INVERSE_LAPLACIAN, DIVERGENCE, "dx", "dy", "dz"}
 
 
 @dataclass(frozen=True)
@@ -55,67 +54,13 @@ Expression: TypeAlias = float | str | Call
 """A number, a name, or a call."""
 
 
-def parse(
-    text: str, known: Collection[str], constants: Mapping[str, Expression] = {}
-) -> Expression:
-    """Parse `text`, which may use `known` names, `constants` and `pi`. `^` is a power."""
-    if len(text) > MAX_LENGTH:
-        raise SpecError(f"the expression has {len(text)} characters; the limit is {MAX_LENGTH}")
-    if foreign := _FOREIGN_CHARACTER.search(text):
-        hint = "; write a condition with step, as in step(5 - t)" if foreign[0] in "<>" else ""
-        raise SpecError(f"the character {foreign[0]!r} is not allowed in {quote(text)}{hint}")
-    # A leading underscore makes Python's keywords, such as `lambda`, ordinary names.
-    source = _NAME_START.sub("_", " ".join(text.split())).replace("^", "**")
-    try:
-        tree = ast.parse(source, mode="eval")
-    except (SyntaxError, RecursionError, MemoryError):
-        raise SpecError(
-            f"cannot read {quote(text)}: check its brackets, and write every product with *"
-        ) from None
-    return substitute(_convert(tree.body, [*known, *constants], depth=0), constants)
-
-
-def _convert(node: ast.expr, known: Collection[str], depth: int) -> Expression:
-    if depth > MAX_DEPTH:
-        raise SpecError(f"the expression nests more than {MAX_DEPTH} operations")
-
-    def inner(child: ast.expr) -> Expression:
-        return _convert(child, known, depth + 1)
-
-    match node:
-        case ast.Constant(int() | float() as number):
-            return _finite(float(str(number)))  # By way of text, a huge integer gives inf.
-        case ast.Name("_pi"):
-            return math.pi
-        case ast.Name(name):
-            if name[1:] not in known or name[1:] == INVERSE_LAPLACIAN:
-                raise SpecError(unknown("name", name[1:], [*known, "pi"]))
-            return name[1:]
-        case ast.UnaryOp(ast.UAdd(), operand):
-            return inner(operand)
-        case ast.UnaryOp(ast.USub(), operand):
-            return call("*", -1.0, inner(operand))
-        case ast.BinOp(left, symbol, right) if type(symbol) in _SYMBOLS:
-            return call(_SYMBOLS[type(symbol)], inner(left), inner(right))
-        case ast.Call(ast.Name("_inverse_laplacian"), [argument], []) if INVERSE_LAPLACIAN in known:
-            return Call(INVERSE_LAPLACIAN, (inner(argument),))
-        case ast.Call(ast.Name(name), arguments, []):
-            function = name[1:]
-            if function not in FUNCTIONS:
-                raise SpecError(unknown("function", function, FUNCTIONS))
-            if len(arguments) != (count := FUNCTIONS[function]):
-                raise SpecError(f"{function} takes {count} argument(s), got {len(arguments)}")
-            converted = map(inner, arguments)
-            return _COMPOSED.get(function, partial(call, function))(*converted)
-    raise SpecError("only numbers, names, + - * / ^ and function calls are allowed")
-
-
 def call(function: str, *arguments: Expression) -> Expression:
     """Build a call, or its value when every argument is a number."""
-    if function == INVERSE_LAPLACIAN or not all(isinstance(a, float) for a in arguments):
+    is_plain = function in _OPERATORS or function in PRIMITIVES
+    if not (is_plain and all(isinstance(a, float) for a in arguments)):
         return Call(function, arguments)
     with np.errstate(all="ignore"):
-        return _finite(float(_apply(function, [np.asarray(value) for value in arguments])))
+        return finite(float(_apply(function, [np.asarray(value) for value in arguments])))
 
 
 def plus(left: Expression, right: Expression) -> Expression:
@@ -132,6 +77,20 @@ def times(left: Expression, right: Expression) -> Expression:
     return left if right == 1.0 else call("*", left, right)
 
 
+def minus(left: Expression, right: Expression) -> Expression:
+    if left == 0.0:
+        return times(-1.0, right)
+    return left if right == 0.0 else call("-", left, right)
+
+
+def over(top: Expression, bottom: Expression) -> Expression:
+    return top if top == 0.0 or bottom == 1.0 else call("/", top, bottom)
+
+
+def total(terms: Iterable[Expression]) -> Expression:
+    return reduce(plus, terms, 0.0)
+
+
 def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
     if isinstance(expression, Call):
         return call(
@@ -144,9 +103,12 @@ def show(expression: Expression, within: int = 0) -> str:
     """As text that parses back to the same, with brackets only where `within` binds tighter."""
     if not isinstance(expression, Call):
         is_bare = isinstance(expression, str) or expression >= 0 or within < _BINDING["^"]
-        text = expression if isinstance(expression, str) else f"{expression:.12g}"
+        text = f"{expression:.12g}" if not isinstance(expression, str) else expression
+        text = text.replace("_t'", "_tt").replace("'", "_t")  # As a spec spells a `rate_name`.
         return text if is_bare else f"({text})"
     function, arguments = expression.function, expression.arguments
+    if function.startswith(PIECEWISE):
+        return function.removeprefix(PIECEWISE)
     if function not in _BINDING:
         return f"{function}({', '.join(map(show, arguments))})"
     binding = _BINDING[function]
@@ -158,7 +120,7 @@ def show(expression: Expression, within: int = 0) -> str:
     return f"({text})" if binding < within else text
 
 
-def _finite(number: float) -> float:
+def finite(number: float) -> float:
     if not math.isfinite(number):
         raise SpecError(f"a constant part of the expression is {number}; it must be finite")
     return number
@@ -170,11 +132,39 @@ def names(expression: Expression) -> set[str]:
     return {expression} if isinstance(expression, str) else set()
 
 
+def calls(expression: Expression) -> Iterator[Call]:
+    """Every call within it, itself first."""
+    pending = [expression]
+    while pending:
+        if isinstance(part := pending.pop(), Call):
+            yield part
+            pending += part.arguments
+
+
 def is_local(expression: Expression) -> bool:
     """Whether its value at a point needs no other point."""
-    if not isinstance(expression, Call):
-        return True
-    return expression.function != INVERSE_LAPLACIAN and all(map(is_local, expression.arguments))
+    return all(part.function not in _NOT_LOCAL for part in calls(expression))
+
+
+def limited(expression: Expression) -> Expression:
+    """Each substitution copies parts of a formula, so a few could otherwise make a vast one."""
+    if next(islice(calls(expression), MAX_NODES, None), None) is not None:
+        raise SpecError(f"written out, it is over the limit of {MAX_NODES:,} operations")
+    return expression
+
+
+def select(index: Array, *choices: Array) -> Array:
+    """The choice that `index` [..., point] names at each point, in numpy."""
+    shape = np.broadcast_shapes(*{np.shape(choice) for choice in choices})
+    if shape[-1:] in ((), (1,)) and np.ndim(index) == 1:  # Then the cost is not their product.
+        table = np.empty((*shape[:-1], len(choices)))
+        for column, choice in enumerate(choices):
+            table[..., column : column + 1] = choice
+        return table[..., index]
+    found = np.empty(np.broadcast_shapes(shape, np.shape(index)))
+    for place, choice in enumerate(choices):
+        np.copyto(found, choice, where=index == place)
+    return found
 
 
 def evaluate(expression: Expression, values: Mapping[str, Array]) -> Array:
@@ -183,6 +173,8 @@ def evaluate(expression: Expression, values: Mapping[str, Array]) -> Array:
         arguments = [evaluate(argument, values) for argument in expression.arguments]
         if expression.function == INVERSE_LAPLACIAN:
             return values[INVERSE_LAPLACIAN](*arguments)
+        if expression.function.startswith(PIECEWISE):
+            return select(values[expression.function], *arguments)
         return _apply(expression.function, arguments)
     return values[expression] if isinstance(expression, str) else expression
 
@@ -193,4 +185,4 @@ def _apply(function: str, arguments: list[Array]) -> Array:
     like = next(argument for argument in arguments if type(argument) is not float)
     xp = array_namespace(like)
     arrays = [xp.full_like(like, a) if type(a) is float else a for a in arguments]
-    return getattr(xp, _PRIMITIVES[function][0])(*arrays)
+    return getattr(xp, PRIMITIVES[function][0])(*arrays)

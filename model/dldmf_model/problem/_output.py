@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Float64, Inexact
 from numpy import ndarray
 
 from ..support import MuBatch
-from ._domain import Domain
+from ._reduction import Reduction
 from ._spec import Spec
 
 ERROR_FLOOR = 0.01
@@ -17,25 +17,6 @@ ERROR_FLOOR = 0.01
 # For the floor of a derivative's RMS. Once a solution has settled, its derivatives by μ are all but
 # zero, and only their error against their span still matters.
 _GROWTH = 5.0
-
-
-Reduce: TypeAlias = Literal["mean", "integral", "min", "max", "minimum", "maximum"]
-_SIGNS = {"min": -1, "minimum": -1, "max": 1, "maximum": 1}
-
-
-class Reduction(NamedTuple):
-    """One number for the whole domain. The errors of an integral are given as those of its mean."""
-
-    kind: Reduce
-
-    @property
-    def sign(self) -> int:
-        """1 for the largest value, −1 for the least, and 0 for a sum."""
-        return _SIGNS.get(self.kind, 0)
-
-    def gain(self, domain: Domain) -> float:
-        """What it makes of a constant 1, and so of an error that is the same everywhere."""
-        return domain.measure if self.kind == "integral" else 1.0
 
 
 class Output(NamedTuple):
@@ -128,6 +109,8 @@ class Floors:
     spec: Spec
     magnitude: tuple[float, ...]
     rate: float = 0.0
+    is_self_scaled: bool = False
+    """Whether a solver is to scale each μ's floors by that solution's own span."""
 
     def span(self, output: Output, mu: MuBatch) -> Float64[ndarray, " mu"]:
         """A derivative is often far below its typical size, and still wanted."""

@@ -11,7 +11,7 @@ from numpy import ndarray
 from pydantic import AllowInfNan, BeforeValidator, Strict, ValidationInfo, model_validator
 
 from ..support import MuBatch
-from ._expression import parse
+from ._parser import parse
 from ._settings import FrozenModel
 
 MOST_CORNERS = 16
@@ -62,7 +62,7 @@ class Region(FrozenModel):
             f"{name}={low:g}" + (f":{high:g}" if low < high else "")
             for name, (low, high) in self.mu.items()
         )
-        return f"{', '.join(sides)}, t<={self.t_max:g}"
+        return ", ".join([*sides, f"t<={self.t_max:g}" if self.t_max else "steady"])
 
 
 class ParameterBox:

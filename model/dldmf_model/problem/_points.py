@@ -10,6 +10,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ..support import Coordinates, Doubles, chunks
+from ._domain import Domain
 
 
 @dataclass(slots=True)
@@ -37,9 +38,26 @@ class EvaluationPoints:
     def grid(cls, t: Coordinates, *axes: Doubles) -> "EvaluationPoints":
         return cls(t[None], [axis[None] for axis in axes])
 
+    @classmethod
+    def at_sensors(
+        cls, t: Coordinates, sensors: Float64[ndarray, "sensor axis"]
+    ) -> "EvaluationPoints":
+        """Their values come in the order [time, sensor]."""
+        if sensors.shape[1] == 1:
+            return cls.grid(t, sensors[:, 0])
+        return cls(t.repeat(len(sensors))[:, None], list(np.tile(sensors.T, len(t))[..., None]))
+
     def __post_init__(self) -> None:
         sides = [axis.shape[1] for axis in self.space]
         self.shape, self.points = (*self.t.shape, *sides), math.prod(sides)
+
+    def coordinates(self, domain: Domain) -> Float64[ndarray, "point axis"]:
+        """Every block's points in a row, folded into the domain."""
+        columns = np.empty((len(self.t), *self.shape[2:], len(self.space)))
+        for axis, x in enumerate(self.space):
+            shape = [len(x), *(-1 if other == axis else 1 for other in range(len(self.space)))]
+            columns[..., axis] = domain.fold(axis, x).reshape(shape)
+        return columns.reshape(-1, len(self.space))
 
     def tiles(
         self, times: int, side: int

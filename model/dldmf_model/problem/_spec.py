@@ -1,26 +1,34 @@
 """A family of PDEs, parsed once from its spec file for the residual, the solver and the card."""
 
+import operator
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from charset_normalizer import from_bytes
 
 from ..support import Doubles, SpecError
-from ._boundary import Condition
+from ._boundary import Condition, RobinCondition
+from ._calculus import expand_derivatives, has_jumps, is_derivative, solve_for
 from ._domain import Domain
-from ._equation import Equation, Order, derivative_names, derivatives_of
-from ._expression import Expression, call, names, substitute
+from ._equation import Equation, Order, derivative_names, derivatives_of, rate_name
+from ._expression import Call, Expression, call, minus, names, plus, substitute, times
 from ._parameters import Parameter, Region
+from ._reduction import NamedOutput
+from ._regions import Pieces
 from ._settings import NetworkSettings, TrainingSettings
-from ._spec_file import DomainTable
+from ._spec_file import DomainTable, spec_error_at
 from ._spec_reader import ReadData, SpecReader, no_files
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Those that Notepad offers.
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """`rates`, `initial` and `boundary` have one entry for each of `fields`."""
+    """`balances`, `initial` and `conditions` have one entry for each of `fields`."""
 
     text: str
     name: str
@@ -30,10 +38,18 @@ class Spec:
     extent: DomainTable
     """The `[domain]` table as it was written, for the card."""
     fields: tuple[str, ...]
-    rates: tuple[Expression, ...]
+    """Those with equations. Each with a second time derivative adds its first, such as `w_t`."""
+    balances: tuple[Expression, ...]
+    """Each equation's right side less its left. A field's time derivative is its `rate_name`."""
+    places: tuple[str, ...]
+    """Where each equation stands in the file, for messages."""
+    pieces: Pieces
     derived: Mapping[str, Expression]
     initial: tuple[Expression | Doubles, ...]
-    boundary: tuple[tuple[Condition, Condition] | None, ...]
+    """For a steady problem, or a field without a time derivative, it is only a first guess."""
+    conditions: tuple[Mapping[str, Condition], ...]
+    """By boundary."""
+    named_outputs: Mapping[str, NamedOutput]
     data: Mapping[str, bytes]
     """The files that fields start from."""
     network: NetworkSettings
@@ -41,7 +57,17 @@ class Spec:
 
     @property
     def horizon(self) -> float:
-        return self.extent.t[1]
+        """The last time that the spec covers, or 0 if it is steady."""
+        return self.extent.t[1] if self.extent.t else 0.0
+
+    @property
+    def is_steady(self) -> bool:
+        return self.extent.t is None
+
+    @property
+    def coordinates(self) -> tuple[str, ...]:
+        """The columns of a point: the axes, and t unless it is steady."""
+        return self.axes if self.is_steady else (*self.axes, "t")
 
     @cached_property
     def axes(self) -> tuple[str, ...]:
@@ -51,6 +77,55 @@ class Spec:
     def outputs(self) -> tuple[str, ...]:
         """Every field that can be asked for."""
         return (*self.fields, *self.derived)
+
+    @cached_property
+    def rates(self) -> tuple[Expression, ...]:
+        """Each field's ∂u/∂t as one formula, which is what a spectral basis needs.
+
+        Raises:
+            SpecError: An equation cannot be put in that form.
+        """
+        return tuple(self._rate(index) for index in range(len(self.fields)))
+
+    def _rate(self, index: int) -> Expression:
+        own, place = rate_name(self.fields[index]), self.places[index]
+        try:
+            return solve_for(own, self._smoothly_expanded(self.balances[index]))
+        except SpecError as error:
+            raise spec_error_at(self.text, place, error) from None
+
+    def _smoothly_expanded(self, formula: Expression) -> Expression:
+        if not isinstance(formula, Call):
+            return formula
+        formula = Call(formula.function, tuple(map(self._smoothly_expanded, formula.arguments)))
+        if not is_derivative(formula):
+            return formula
+        if has_jumps(formula, [*self.axes, *self.derivatives]):
+            raise SpecError("the derivative of a formula with a jump needs a bounded domain")
+        return expand_derivatives(formula, self.derivatives, self.domain)
+
+    @cached_property
+    def expanded(self) -> dict[str, Expression]:
+        """The derived fields' formulas, with each `div` and `dx` written out."""
+        return {
+            name: expand_derivatives(formula, self.derivatives, self.domain)
+            for name, formula in self.derived.items()
+        }
+
+    @cached_property
+    def robin_conditions(self) -> tuple[tuple[RobinCondition, ...], ...]:
+        """For each field, its conditions in the order of the boundaries.
+
+        See `RobinCondition.of`.
+        """
+        return tuple(
+            tuple(
+                RobinCondition.of(own[side], field, self.parameters)
+                for side in self.domain.boundaries
+                if side in own
+            )
+            for field, own in zip(self.fields, self.conditions, strict=True)
+        )
 
     @cached_property
     def equations(self) -> tuple[Equation, ...]:
@@ -64,8 +139,31 @@ class Spec:
 
         pairs = zip(self.rates, self.fields, strict=True)
         return tuple(
-            Equation.split(rate, diagonal(field), self.parameters) for rate, field in pairs
+            self._with_derived_part(
+                Equation.split(rate, diagonal(field), self.parameters), diagonal(field)
+            )
+            for rate, field in pairs
         )
+
+    def _with_derived_part(self, equation: Equation, own: Mapping[str, Order]) -> Equation:
+        """Move what a term such as m_xx holds of the field itself into the linear part.
+
+        With m = c^3 − c_xx that is the stiffest term, which steps must not treat explicitly.
+        """
+        linear, rest, spelt = dict(equation.linear), equation.rest, {o: n for n, o in own.items()}
+        for name in sorted(equation.rest_names & self.derivatives.keys()):
+            derived, outer = self.derivatives[name]
+            if derived in self.derived and any(outer):
+                factor = Equation.split(equation.rest, {name: outer}, self.parameters).linear.get(
+                    outer, 0.0
+                )
+                for inner, part in Equation.split(
+                    self.expanded[derived], own, self.parameters
+                ).linear.items():
+                    if (order := tuple(map(operator.add, inner, outer))) in spelt and factor != 0.0:
+                        linear[order] = plus(linear.get(order, 0.0), times(factor, part))
+                        rest = minus(rest, times(times(factor, part), spelt[order]))
+        return Equation(linear, rest)
 
     @cached_property
     def derivatives(self) -> dict[str, tuple[str, Order]]:
@@ -75,7 +173,9 @@ class Spec:
     @cached_property
     def used(self) -> set[str]:
         """The names that the equations and the derived fields mention."""
-        return set().union(*map(names, (*self.rates, *self.derived.values())))
+        return set().union(
+            *map(names, (*self.rates, *self.expanded.values(), *(e.rest for e in self.equations)))
+        )
 
     @cached_property
     def has_fixed_start(self) -> bool:
@@ -83,15 +183,14 @@ class Spec:
         return all(names(formula).isdisjoint(self.parameters) for formula in formulas)
 
     @cached_property
-    def has_varying_boundary(self) -> bool:
-        """Whether a Robin condition's factor depends on the parameters."""
-        return any(names(end.of_value) for ends in self.boundary for end in ends or ())
+    def boundary_formulas(self) -> list[Expression]:
+        return [condition.formula for own in self.conditions for condition in own.values()]
 
     @cached_property
     def is_driven(self) -> bool:
-        """Whether t itself is in an equation or a boundary condition."""
-        targets = [end.target for ends in self.boundary for end in ends or ()]
-        return "t" in self.used.union(*map(names, targets))
+        """Whether t itself is in an equation, a derived field or a boundary condition."""
+        formulas = (*self.balances, *self.derived.values(), *self.boundary_formulas)
+        return any("t" in names(formula) for formula in formulas)
 
     @cached_property
     def region(self) -> Region:
@@ -111,36 +210,54 @@ class Spec:
             return self
         by_field = dict(zip(self.fields, offsets, strict=True))
         whole = {field: call("+", field, offset) for field, offset in by_field.items() if offset}
+
+        def shifted(condition: Condition, offset: float) -> Condition:
+            formula = substitute(condition.formula, whole)
+            is_value = condition.kind == "value"
+            return Condition(condition.kind, minus(formula, offset) if is_value else formula)
+
         return replace(
             self,
-            rates=tuple(substitute(rate, whole) for rate in self.rates),
+            balances=tuple(substitute(balance, whole) for balance in self.balances),
             derived={name: substitute(value, whole) for name, value in self.derived.items()},
             initial=tuple(
                 start - offset if isinstance(start, np.ndarray) else call("-", start, offset)
                 for start, offset in zip(self.initial, offsets, strict=True)
             ),
-            boundary=tuple(
-                ends and (ends[0].shifted(offset), ends[1].shifted(offset))
-                for ends, offset in zip(self.boundary, offsets, strict=True)
+            conditions=tuple(
+                {side: shifted(condition, offset) for side, condition in own.items()}
+                for own, offset in zip(self.conditions, offsets, strict=True)
             ),
         )
 
     @classmethod
-    def read(cls, path: str | Path) -> "Spec":
-        """Data files are found relative to the spec file."""
+    def read(cls, path: str | os.PathLike[str]) -> "Spec":
+        """As `parse`, from a file. Data files are found relative to it."""
+        decoded = from_bytes(Path(path).read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best()
         try:
-            text = Path(path).read_text(encoding="utf-8-sig")
+            if decoded is None:
+                raise SpecError("it is not text; save it as UTF-8")
+            text = str(decoded).replace("\r\n", "\n").removeprefix("\ufeff")
             return cls.parse(text, lambda _, name: (Path(path).parent / name).read_bytes())
-        except UnicodeDecodeError:
-            raise SpecError(f"{path} is not UTF-8 text; save it as UTF-8") from None
         except SpecError as error:
             raise SpecError(f"{path}: {error}") from None
 
     @classmethod
-    def outline(cls, text: str) -> "Spec":
-        """For its names and limits alone: a field that starts from a file starts from NaN."""
-        return cls.parse(text, None)
+    def parse(cls, text: str, read_data: ReadData = no_files) -> "Spec":
+        """Read a spec, and check that it states a problem with one solution.
+
+        Raises:
+            SpecError: It gives the line and the cause.
+        """
+        from ._well_posed import check_spec  # Its checks take a `Spec`.
+
+        check_spec(spec := cls.stored(text, read_data))
+        return spec
 
     @classmethod
-    def parse(cls, text: str, read_data: ReadData | None = no_files) -> "Spec":
+    def stored(cls, text: str, read_data: ReadData | None) -> "Spec":
+        """A checkpoint's spec, which later releases' checks must not refuse.
+
+        With no `read_data`, a field that starts from a file starts from NaN.
+        """
         return cls(**SpecReader(text, read_data).entries())

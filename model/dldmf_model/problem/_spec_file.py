@@ -5,17 +5,23 @@ import tomllib
 from contextlib import suppress
 from typing import Annotated, Self
 
-from pydantic import Discriminator, Field, Tag, ValidationError, model_validator
+from pydantic import ConfigDict, Discriminator, Field, Tag, ValidationError, model_validator
 
 from ..support import SpecError, first_problem, most_relevant_error, unknown
-from ._expression import Expression, parse
+from ._domain import Box, Symmetry
+from ._expression import Expression
 from ._parameters import Parameter, SpecNumber
+from ._parser import parse
+from ._reduction import Reduce
 from ._settings import FrozenModel, NetworkSettings, TrainingSettings
 
 MAX_SPEC_LENGTH = 65_536
 MAX_PARAMETERS = 16
 MAX_FIELDS = 8
+MAX_REGIONS = 1000
 MODEL_NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
+# What a web page or a word processor puts for a space, and marks that have no width.
+_PASTED_SPACES = str.maketrans("\u00a0\u2002\u2003\u2007\u2009\u202f", " " * 6, "\u200b\ufeff")
 
 
 def _plain_constants(table: object) -> dict[str, Expression]:
@@ -30,23 +36,65 @@ def _plain_constants(table: object) -> dict[str, Expression]:
 _Formula = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
-class DomainTable(FrozenModel):
-    """The intervals in space, and the times that training covers."""
+_Ends = tuple[SpecNumber, SpecNumber]
 
-    x: tuple[SpecNumber, SpecNumber]
-    y: tuple[SpecNumber, SpecNumber] | None = None
-    t: tuple[SpecNumber, SpecNumber]
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+class DomainTable(FrozenModel):
+    """The intervals in space, and the times that training covers. With no t it is steady."""
+
+    x: _Ends
+    y: _Ends | None = None
+    symmetry: Symmetry | None = Field(None, exclude_if=_is_none)
+    t: _Ends | None = None
 
     @property
-    def intervals(self) -> tuple[tuple[float, float], ...]:
+    def intervals(self) -> Box:
         return (self.x,) if self.y is None else (self.x, self.y)
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
         if not all(left < right for left, right in self.intervals):
             raise ValueError("x and y must be [left, right] with left < right")
-        if not 0 == self.t[0] < self.t[1]:
+        if self.t is not None and not 0 == self.t[0] < self.t[1]:
             raise ValueError("t must be [0, horizon] with a positive horizon")
+        if self.symmetry and self.x[0] < 0:
+            raise ValueError(f"x is the radius of the {self.symmetry}, so it cannot be negative")
+        return self
+
+
+class RegionTable(FrozenModel):
+    """A box in the domain. Its other keys are constants that hold there."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, _Formula] = Field(init=False)
+
+    x: _Ends | None = None
+    y: _Ends | None = None
+
+
+class Signal(FrozenModel):
+    """An input that varies in time."""
+
+    range: _Ends
+    default: _Formula
+
+
+class OutputTable(FrozenModel):
+    """A named number: a field at a point, or its reduction."""
+
+    field: str | None = None
+    at: tuple[SpecNumber, ...] | None = None
+    reduce: Reduce | None = None
+    over: str | None = None
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.at is None) == (self.reduce is None) or (self.over and self.at):
+            raise ValueError("give either `at`, or `reduce` and perhaps `over`")
         return self
 
 
@@ -60,9 +108,10 @@ _Initial = Annotated[
 ]
 
 
-class End(FrozenModel):
+class ConditionTable(FrozenModel):
     value: _Formula | None = None
     slope: _Formula | None = None
+    flux: _Formula | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -74,15 +123,10 @@ class End(FrozenModel):
 
     @model_validator(mode="after")
     def _check_one(self) -> Self:
-        if (self.value is None) == (self.slope is None):
-            fault = "a missing" if self.value is None else "a surplus"
-            raise ValueError(f"{fault} boundary condition: give one of value and slope")
+        if (count := len(self.model_fields_set)) != 1:
+            fault = "a surplus" if count else "a missing"
+            raise ValueError(f"{fault} boundary condition: give one of value, slope and flux")
         return self
-
-
-class Ends(FrozenModel):
-    left: End
-    right: End
 
 
 class SpecFile(FrozenModel):
@@ -92,9 +136,13 @@ class SpecFile(FrozenModel):
     domain: DomainTable
     equation: dict[str, _Formula] = Field(min_length=1, max_length=MAX_FIELDS)
     constants: dict[str, _Formula] = Field({}, max_length=256)
-    boundary: dict[str, Ends] = Field({})
+    signals: dict[str, Signal] = Field({}, max_length=MAX_PARAMETERS)
+    regions: dict[str, RegionTable] = Field({}, max_length=MAX_REGIONS)
+    boundary: dict[str, dict[str, ConditionTable]] = Field({})
     derived: dict[str, _Formula] = Field({}, max_length=MAX_FIELDS)
-    initial: dict[str, _Initial]
+    initial: dict[str, _Initial] = Field({})
+    outputs: dict[str, OutputTable] = Field({}, max_length=256)
+    units: dict[str, str] = Field({})
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()
 
@@ -103,11 +151,12 @@ def read_tables(text: str) -> SpecFile:
     if len(text) > MAX_SPEC_LENGTH:
         raise SpecError(f"the spec has {len(text)} characters; the limit is {MAX_SPEC_LENGTH}")
     try:
-        tables = tomllib.loads(text.removeprefix("\ufeff"))
+        tables = tomllib.loads(text.translate(_PASTED_SPACES))
         return SpecFile.model_validate(tables, context=_plain_constants(tables.get("constants")))
     except (ValueError, RecursionError) as error:
         if not isinstance(error, ValidationError):
-            raise SpecError(f"not valid TOML: {error}") from None
+            hint = '. Write " for a curly quote' if set("“”") & set(text) else ""
+            raise SpecError(f"not valid TOML: {error}{hint}") from None
         place = ".".join(map(str, most_relevant_error(error)["loc"]))
         raise SpecError(_line(text, place) + first_problem(error, SpecFile.model_fields)) from None
 
@@ -122,7 +171,7 @@ def _line(text: str, place: str) -> str:
     wanted, best, depth = place.split("."), "", 0
     table: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
-        if header := re.match(r"\s*\[([\w. ]+)\]", line):
+        if header := re.match(r"\s*\[([-\w. ]+)\]", line):
             path = table = header[1].replace(" ", "").split(".")
         elif key := re.match(r"\s*([\w.]+)\s*=", line):
             path = table + key[1].split(".")

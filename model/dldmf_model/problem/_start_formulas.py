@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from ._calculus import along_axis, by_name, differentiate
-from ._equation import Order
-from ._expression import Call, Expression, is_local, names, substitute
+from ._calculus import along_axis, by_name, differentiate, expand_derivatives
+from ._equation import Order, rate_name
+from ._expression import Expression, is_local, limited, names, substitute
 from ._output import Output
 from ._spec import Spec
-
-_LONGEST_FORMULA = 20_000
 
 
 class StartFormulas:
@@ -16,6 +14,7 @@ class StartFormulas:
 
     def __init__(self, spec: Spec) -> None:
         self._spec, starts = spec, zip(spec.fields, spec.initial, strict=True)
+        self._rates = set().union(*map(names, spec.balances))
         self._samples = {field for field, start in starts if isinstance(start, np.ndarray)}
 
     def formula(self, output: Output) -> Expression | None:
@@ -24,16 +23,19 @@ class StartFormulas:
         of_files = {name for name, (field, _) in spec.derivatives.items() if field in self._samples}
 
         def at_start(formula: Expression) -> Expression:
+            formula = expand_derivatives(formula, spec.derivatives, spec.domain)
             if not is_local(formula):
                 raise LookupError
             held = names(formula) & spec.derivatives.keys() - of_files
-            return _short(substitute(formula, {"t": 0.0, **{name: of(name) for name in held}}))
+            return limited(substitute(formula, {"t": 0.0, **{name: of(name) for name in held}}))
 
         def of(name: str) -> Expression:
             field, order = spec.derivatives[name]
             if field in spec.derived:
                 found = at_start(spec.derived[field])
             else:
+                if rate_name(field) not in self._rates:  # Its start is only a first guess.
+                    raise LookupError
                 start = spec.initial[spec.fields.index(field)]
                 found = field if isinstance(start, np.ndarray) else start
             return self._along_axes(found, order)
@@ -44,17 +46,19 @@ class StartFormulas:
             field, order = spec.derivatives[name]
             if field in spec.fields:
                 return self._along_axes(spec.rates[spec.fields.index(field)], order)
-            return self._along_axes(differentiate(spec.derived[field], in_time), order)
+            return self._along_axes(differentiate(spec.expanded[field], in_time), order)
 
         field = spec.outputs[output.field]
         try:
+            if output.reduction and output.reduction.kind == "flux":
+                return None
             if along == "t":
                 return at_start(in_time(field))
             start = of(field)
             if along is None:
                 return start
             return differentiate(
-                start, along_axis(spec, along) if along in spec.axes else by_name(along)
+                start, along_axis(spec.derivatives, along) if along in spec.axes else by_name(along)
             )
         except (LookupError, ValueError):  # Not local, too long, past fourth order, or not finite.
             return None
@@ -62,21 +66,5 @@ class StartFormulas:
     def _along_axes(self, formula: Expression, order: Order) -> Expression:
         for axis, count in zip(self._spec.axes, order, strict=True):
             for _ in range(count):
-                if not names(formula).isdisjoint(self._fourth_derivatives()):
-                    raise LookupError
-                formula = _short(differentiate(formula, along_axis(self._spec, axis)))
+                formula = limited(differentiate(formula, along_axis(self._spec.derivatives, axis)))
         return formula
-
-    def _fourth_derivatives(self) -> list[str]:
-        return [name for name, (_, order) in self._spec.derivatives.items() if sum(order) == 4]
-
-
-def _short(formula: Expression) -> Expression:
-    """Each derivative copies parts of a formula, so a few could otherwise make a vast one."""
-    pending, count = [formula], 0
-    while pending:
-        if (count := count + 1) > _LONGEST_FORMULA:
-            raise LookupError
-        if isinstance(part := pending.pop(), Call):
-            pending += part.arguments
-    return formula

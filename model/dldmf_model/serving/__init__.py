@@ -2,7 +2,7 @@
 
 from ._axes import MAX_AXIS, MAX_VALUES
 from ._error_model import LARGEST_ESTIMATE, log_error
-from ._model import Model, load
+from ._model import Model, NumericalModel, is_spec_path, load
 from ._mu import MAX_BATCH
 from ._options import DEFAULT_TOLERANCE
 from ._query import Query, QueryChecker
@@ -17,10 +17,12 @@ __all__ = [
     "MAX_BATCH",
     "MAX_VALUES",
     "Model",
+    "NumericalModel",
     "Plan",
     "Query",
     "QueryChecker",
     "Solution",
+    "is_spec_path",
     "load",
     "log_error",
     "sides_of",

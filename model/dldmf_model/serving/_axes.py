@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..problem import EvaluationPoints
+from ..problem import EvaluationPoints, Spec
 from ..support import (
     Doubles,
     InvalidRequestError,
@@ -62,12 +62,25 @@ def check_grid_size(rows: int, arrays: int, is_reduced: bool, axes: dict[str, in
 
 
 def scattered(
-    rows: int, arrays: int, points: ArrayLike, space: tuple[str, ...]
+    rows: int, arrays: int, points: ArrayLike, spec: Spec
 ) -> tuple[EvaluationPoints, dict[str, int]]:
-    *columns, t = as_rows("points", points, (*space, "t")).T[..., None].copy()
+    """Each of the `points` as a block of its own, with the answer's axis."""
+    columns = list(as_rows("points", points, spec.coordinates).T[..., None].copy())
+    t = np.zeros_like(columns[0]) if spec.is_steady else columns.pop()
     axes = {"point": len(t)}
     _check_size(rows, arrays, axes)
     return EvaluationPoints(t, columns), axes
+
+
+def at_sensors(
+    rows: int, arrays: int, t: Any, sensors: Any, axes: tuple[str, ...]
+) -> tuple[EvaluationPoints, dict[str, int]]:
+    """Every sensor at every time, with the answer's axes. A flat list is taken as x."""
+    if is_sequence(sensors) and len(sensors) and is_number(next(iter(sensors))):
+        sensors = as_list("sensors", sensors)[:, None]
+    places = as_rows("sensors", sensors, axes)
+    _check_size(rows, arrays, lengths := {"t": _length("t", t), "sensor": len(places)})
+    return EvaluationPoints.at_sensors(_axis("t", t), places), lengths
 
 
 def _check_size(rows: int, arrays: int, axes: dict[str, int], limit: int = MAX_VALUES) -> None:

@@ -81,6 +81,8 @@ class ErrorModel:
     def _function(self, outputs: tuple[Output, ...]) -> RowFunction | None:
         """From μ and the bins to the errors [mu, error]. None if any output was not measured."""
         count, chosen = len(self._bin_ends), []
+        if (reduction := outputs[0].reduction) and (reduction.over or reduction.kind == "flux"):
+            return None  # The surrogate reduces only over the whole domain.
         outputs = tuple(output.at_points for output in outputs)
         for name, modelled in self._outputs.items():
             if asked := [modelled.index(output) for output in outputs if output in modelled]:

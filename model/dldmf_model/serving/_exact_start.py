@@ -29,7 +29,7 @@ class ExactStart:
         # Callers mostly ask on the same few grids.
         self._of_grid = lru_cache(8)(self._on_grid)
         self._reduce = StartReductions(initial).reduce
-        self._fixed_reduction = cache(lambda field, kind: self._reduce(field, self._any_mu, kind))
+        self._fixed_reduction = cache(lambda field, how: self._reduce(field, self._any_mu, how))
 
     def covers(self, query: Query) -> bool:
         """Whether the query has a t = 0 that needs neither the surrogate nor the solver."""
@@ -74,8 +74,8 @@ class ExactStart:
         where = EvaluationPoints.of_key(key)
         times = np.flatnonzero(where.t[0] == 0)
         start = [self._values(output, self._any_mu, where.space) for output in outputs]
-        singles = np.array(start, np.float32)[:, :, :, None]
-        return (slice(times[0], times[0] + 1) if len(times) == 1 else times), singles
+        spread = np.array(start)[:, :, :, None]
+        return (slice(times[0], times[0] + 1) if len(times) == 1 else times), spread
 
     def fill_reduced(
         self, values: Float[ndarray, "output mu block time *point"], query: Query
@@ -84,9 +84,9 @@ class ExactStart:
         reduction, mu = query.domain_reduction, query.mu
         assert reduction is not None
         if self._spec.has_fixed_start:
-            start = self._fixed_reduction(query.field, reduction.kind)
+            start = self._fixed_reduction(query.field, reduction)
         else:
-            start = self._reduce(query.field, mu, reduction.kind)
+            start = self._reduce(query.field, mu, reduction)
         is_start = query.where.t[0] == 0
         values[1:, :, :, is_start] = 0
         values[0][:, :, is_start] = query.gain * start[:, None, None]

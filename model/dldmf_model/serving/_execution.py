@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Float64
@@ -22,50 +23,65 @@ from ..support import (
     never_cancelled,
 )
 from ._exact_start import ExactStart
-from ._fallback import FINER_THAN_FLOAT32, ROUNDING, rounding_error, solve_numerically
+from ._fallback import relative_rounding, rounding_error, solve_numerically, too_fine_for
 from ._query import Query
-from ._routing import Plan, Router, describe
-from ._solution import Solution, Source
+from ._routing import Plan, Router
+from ._solution import Solution, Source, side_by_side
 
 _VALUES_REDUCED_AT_ONCE = 2**22
 
 
+class Trained(NamedTuple):
+    """What training adds to a spec."""
+
+    surrogate: Surrogate
+    on_cpu: Callable[[], Surrogate]
+    """Gives the surrogate that derivatives are taken of."""
+    card: Card
+
+
 class PlanExecutor:
-    """Carries out one model's plans. `on_cpu` gives the surrogate that derivatives are taken of."""
+    """Carries out one model's plans. Without training, its answers are in float64."""
 
     def __init__(
         self,
-        card: Card,
+        reference: str,
         router: Router,
-        surrogate: Surrogate,
-        on_cpu: Callable[[], Surrogate],
         solver: NumericalSolver,
         start: ExactStart,
+        trained: Trained | None,
     ) -> None:
-        self._card, self._reference, self._router = card, card.reference, router
-        self._surrogate, self._on_cpu, self._solver, self._start = surrogate, on_cpu, solver, start
-        self._field_count = len(solver.spec.fields)
-        self._offsets = dict(enumerate(card.scales.offset))
+        self._reference, self._router, self._trained = reference, router, trained
+        self._solver, self._start, self._field_count = solver, start, len(solver.spec.fields)
+        self._dtype = np.float32 if trained else np.float64
+        self._offsets = dict(enumerate(trained.card.scales.offset if trained else ()))
 
     def attempt(
         self, plan: Plan, raise_if_cancelled: CancelCheck = never_cancelled
     ) -> Solution | Plan:
         """The answer, or a new plan if an extreme turns out to need the solver for more rows."""
-        query, errors, rows, _ = plan
+        query, parts, rows = plan.query, plan.parts or (plan,), plan.solver_rows
         if len(rows) < len(query.mu):
             # Doing the solver's rows too costs next to nothing, and saves a copy of the rest.
-            values, errors = self._by_surrogate(plan, raise_if_cancelled)
-            if errors is not plan.errors:
-                more = np.union1d(rows, self._router.solver_rows(query, errors))
-                if len(more) > len(rows):
-                    return plan._replace(solver_rows=more)
-        if len(rows):
-            solved, errors = self._by_solver(plan, errors.copy(), raise_if_cancelled)
-            if len(rows) < len(query.mu):
-                values[:, rows] = solved
-            else:
-                values = solved
+            found = [self._by_surrogate(part, raise_if_cancelled) for part in parts]
+            for part, (_, errors) in zip(parts, found, strict=True):
+                if errors is not part.errors:
+                    more = np.union1d(rows, self._router.solver_rows(part.query, errors))
+                    if len(more) > len(rows):
+                        return plan._replace(solver_rows=more)
+        if len(rows) == len(query.mu):
+            found = self._by_solver(plan, raise_if_cancelled)
+        elif len(rows):
+            found = [(values, errors.copy()) for values, errors in found]
+            for whole, solved in zip(found, self._by_solver(plan, raise_if_cancelled), strict=True):
+                whole[0][:, rows], whole[1][:, rows] = solved
+        if not plan.parts:
+            return self._answer(plan, rows, *found[0])
+        answers = [self._answer(part, rows, *own) for part, own in zip(parts, found, strict=True)]
+        return side_by_side(dict(zip(query.parts, answers, strict=True)), query.dims, query.shape)
 
+    def _answer(self, plan: Plan, rows: Rows, values: Array, errors: Doubles) -> Solution:
+        query = plan.query
         if plan.exact_start and query.domain_reduction:
             self._start.fill_reduced(values, query)
         # A trusted network is nowhere near overflow, and the start has been checked.
@@ -84,7 +100,8 @@ class PlanExecutor:
     ) -> tuple[Float[ndarray, "output mu block time *point"], Float64[ndarray, "error mu"]]:
         """u and its derivatives [output, mu, ...], and the plan's errors or larger ones."""
         query, errors = plan.query, plan.errors
-        surrogate = self._on_cpu() if query.along else self._surrogate
+        assert self._trained is not None
+        surrogate = self._trained.on_cpu() if query.along else self._trained.surrogate
         if query.domain_reduction:
             task = Task(
                 plan.after_start, query.outputs, (), raise_if_cancelled, known_error=errors[1]
@@ -133,21 +150,27 @@ class PlanExecutor:
             return query.point_reduction.apply(values, error, is_inexact)
 
     def _by_solver(
-        self, plan: Plan, errors: Float64[ndarray, "error mu"], raise_if_cancelled: CancelCheck
-    ) -> tuple[Float[ndarray, "output _rows block time *point"], Float64[ndarray, "error mu"]]:
-        """u and its derivatives for the plan's rows, with their errors put into `errors`."""
-        query, rows, parts = plan.query, plan.solver_rows, []
-        for part in _chunks_to_reduce(query, len(rows)) if query.point_reduction else [slice(None)]:
-            mu = query.mu[rows[part]]
-            found = solve_numerically(self._solver, plan, mu, raise_if_cancelled)
-            if found.failures:
-                failed = sorted(found.failures)
-                raise self._not_converged(query, rows[part][failed], found.failures[failed[0]])
-            errors[:, rows[part]], values = found.errors, found.values
-            if not query.domain_reduction:
-                values = self._finish(values, plan, mu, found.errors[1])[0]
-            parts.append(values)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), errors
+        self, plan: Plan, raise_if_cancelled: CancelCheck
+    ) -> list[tuple[Array, Doubles]]:
+        """For each part: u and its derivatives for the solver's rows, and their errors."""
+        query, rows, parts = plan.query, plan.solver_rows, plan.parts or (plan,)
+        pieces: list[list[tuple[Array, Doubles]]] = [[] for _ in parts]
+        for some in _chunks_to_reduce(query, len(rows)) if query.point_reduction else [slice(None)]:
+            mu = query.mu[rows[some]]
+            answers = solve_numerically(self._solver, parts, mu, self._dtype, raise_if_cancelled)
+            for part, found, own in zip(parts, answers, pieces, strict=True):
+                if failed := sorted(found.failures):
+                    raise self._not_converged(query, rows[some][failed], found.failures[failed[0]])
+                values = found.values
+                if not part.query.domain_reduction:
+                    values = self._finish(values, part, mu, found.errors[1])[0]
+                own.append((values, found.errors))
+        return [
+            own[0]
+            if len(own) == 1
+            else (np.hstack([v for v, _ in own]), np.hstack([e for _, e in own]))
+            for own in pieces
+        ]
 
     def _with_rounding(
         self,
@@ -155,17 +178,19 @@ class PlanExecutor:
         values: Float[ndarray, "output mu block time *point"],
         errors: Float64[ndarray, "error mu"],
     ) -> Float64[ndarray, "error mu"]:
-        """Errors that are at least float32's own, which may be more than the query allows."""
+        """Errors that are at least those of rounding, which may be more than the query allows."""
         rounding = rounding_error(values) / query.gain
-        least = np.stack([np.full(rounding.shape, ROUNDING), rounding], axis=1)
+        least = np.stack(
+            [np.full(rounding.shape, relative_rounding(self._dtype)), rounding], axis=1
+        )
         errors = np.maximum(errors, least.reshape(errors.shape))
         if query.fallback != "none" and (is_over := (query.limits() < errors.T).any(axis=1)).any():
-            raise self._not_converged(query, np.flatnonzero(is_over), FINER_THAN_FLOAT32)
+            raise self._not_converged(query, np.flatnonzero(is_over), too_fine_for(self._dtype))
         return errors
 
     def _not_converged(self, query: Query, rows: Rows, cause: str) -> NotConvergedError:
         return NotConvergedError(
-            f"the solver did not converge for {describe(self._card, query, rows)}: {cause}",
+            f"the solver did not converge for {self._router.describe(query, rows)}: {cause}",
             rows.tolist(),
         )
 
@@ -187,7 +212,7 @@ class PlanExecutor:
         u = values[0].reshape(query.shape)
         solution = Solution(self._reference, query.dims, u, source, listed[0], listed[1])
         if query.along:
-            count, values = len(self._card.parameters), values.reshape(-1, *query.shape)
+            count, values = len(self._solver.spec.parameters), values.reshape(-1, *query.shape)
             solution.derivative_error = dict(zip(query.along, listed[3::2], strict=True))
             solution.jacobian = np.moveaxis(values[1 : 1 + count], 0, -1)
             for name, derivative in zip(query.along[count:], values[1 + count :], strict=True):
@@ -204,9 +229,12 @@ class PlanExecutor:
         ):
             finite = np.isfinite(values).reshape(*values.shape[:2], -1).all(axis=(0, 2))
             rows = np.flatnonzero(~finite)
+            region = (
+                self._trained.card.validation.region if self._trained else self._solver.spec.region
+            )
             raise NonFiniteError(
-                f"the answer for {describe(self._card, query, rows)} is not finite in float32; "
-                f"the model was trained for {self._card.validation.region}. Ask nearer to that",
+                f"the answer for {self._router.describe(query, rows)} is not finite in {values.dtype}; "
+                f"the model is for {region}. Ask nearer to that",
                 rows.tolist(),
             )
 

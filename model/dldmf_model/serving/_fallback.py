@@ -1,23 +1,20 @@
 """The solver, as the one who answers what the surrogate cannot."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Float64
 from numpy import ndarray
+from numpy.typing import DTypeLike
 
 from ..problem import Goal
-from ..solvers import Solver, Task
+from ..solvers import NumericalSolver, Solved, Task
 from ..support import CancelCheck, MuBatch
+from ._query import Query
 from ._routing import Plan
 
-ROUNDING = float(np.finfo(np.float32).eps) / 2
-FINER_THAN_FLOAT32 = "the tolerance is finer than float32 can hold"
-
-# The solver's own errors are estimated, not bounded, so it aims well inside the tolerances. Its
-# pointwise errors come with a margin of their own.
-_SHARE_FOR_THE_RMS, _SHARE_FOR_A_VALUE = 0.25, 0.5
+_LEAST_ROUNDING = 1e-12  # A float64 solution has lost a few digits on the way.
 
 
 @dataclass(frozen=True)
@@ -30,37 +27,76 @@ class NumericalAnswer:
 
 
 def solve_numerically(
-    solver: Solver, plan: Plan, mu: MuBatch, raise_if_cancelled: CancelCheck
-) -> NumericalAnswer:
-    """Solve some of a plan's μ. With an exact start, the caller fills in the values at t = 0."""
-    query = plan.query
-    if plan.exact_start and not query.latest:
-        values = np.empty((len(query.outputs), len(mu), *query.where.shape), np.float32)
-        return NumericalAnswer(values, np.zeros((2 * len(values), len(mu))), {})
-    goals = [
+    solver: NumericalSolver,
+    plans: Sequence[Plan],
+    mu: MuBatch,
+    dtype: type,
+    raise_if_cancelled: CancelCheck,
+) -> list[NumericalAnswer]:
+    """Solve the plans for some μ. With an exact start, the caller fills in the values at t = 0."""
+    tasks = {
+        index: Task(
+            plan.after_start,
+            plan.query.outputs,
+            _goals(plan.query, *solver.goal_shares),
+            raise_if_cancelled,
+            dtype,
+        )
+        for index, plan in enumerate(plans)
+        if plan.query.latest or not plan.exact_start
+    }
+    if any(
+        goal.pointwise < relative_rounding(dtype) for task in tasks.values() for goal in task.goals
+    ):
+        failures = dict.fromkeys(range(len(mu)), too_fine_for(dtype))
+        return [NumericalAnswer(np.empty((0, 0, 0, 0)), np.empty((0, 0)), failures)] * len(plans)
+    solved = (
+        dict(zip(tasks, solver.solve_together(mu, [*tasks.values()]), strict=True)) if tasks else {}
+    )
+    return [
+        _with_rounding(solved[index], query)
+        if index in solved
+        else NumericalAnswer(
+            np.empty((len(query.outputs), len(mu), *query.where.shape), dtype),
+            np.zeros((2 * len(query.outputs), len(mu))),
+            {},
+        )
+        for index, (query, *_) in enumerate(plans)
+    ]
+
+
+def _goals(query: Query, of_rms: float, of_values: float) -> list[Goal]:
+    return [
         Goal(
-            _SHARE_FOR_THE_RMS * relative,
-            _SHARE_FOR_A_VALUE * relative,
-            _SHARE_FOR_A_VALUE * absolute,
+            of_rms * relative,
+            of_values * relative,
+            of_values * absolute,
         )
         for relative, absolute in query.limits().reshape(-1, 2)
     ]
-    if min(goal.pointwise for goal in goals) < ROUNDING:
-        failures = dict.fromkeys(range(len(mu)), FINER_THAN_FLOAT32)
-        return NumericalAnswer(np.empty((0, 0, 0, 0)), np.empty((0, 0)), failures)
-    task = Task(plan.after_start, query.outputs, goals, raise_if_cancelled, np.float32)
-    solved, errors = solver.solve(mu, task), []
-    values, gain = solved.values, query.gain if query.domain_reduction else 1.0
-    for result, rounding in zip(solved.results, rounding_error(values) / gain, strict=True):
+
+
+def _with_rounding(solved: Solved, query: Query) -> NumericalAnswer:
+    gain, errors = query.gain if query.domain_reduction else 1.0, []
+    for result, rounding in zip(solved.results, rounding_error(solved.values) / gain, strict=True):
         result.error += rounding[:, None, None]
-        result.rms_error += ROUNDING
+        result.rms_error += relative_rounding(solved.values.dtype)
         errors += [result.relative_error.max(axis=(1, 2)), result.error.max(axis=(1, 2))]
-    return NumericalAnswer(values, np.array(errors), solved.failures)
+    return NumericalAnswer(solved.values, np.array(errors), solved.failures)
+
+
+def relative_rounding(dtype: DTypeLike) -> float:
+    return max(float(np.finfo(dtype).eps) / 2, _LEAST_ROUNDING)  # type: ignore[arg-type]
+
+
+def too_fine_for(dtype: DTypeLike) -> str:
+    return f"the tolerance is finer than {np.dtype(dtype)} can hold"
 
 
 def rounding_error(
     values: Float[ndarray, "output mu block time *point"],
 ) -> Float64[ndarray, "output mu"]:
-    """What float32 may cost any of the values [output, mu, ...]."""
+    """What their precision may cost any of the values."""
     flat = values.reshape(*values.shape[:2], -1)
-    return ROUNDING * np.maximum(flat.max(axis=-1), -flat.min(axis=-1), dtype=float)
+    size = np.maximum(flat.max(axis=-1), -flat.min(axis=-1), dtype=float)
+    return float(np.finfo(values.dtype).eps) / 2 * size

@@ -1,18 +1,21 @@
-"""A served model: the surrogate, its error model, and the solver behind them."""
+"""A model: a spec with its solver, and once it is trained the surrogate and its error model."""
 
 import math
 import os
-from functools import cache
+from functools import cache, reduce
 from typing import Unpack
 
+import numpy as np
+
+from ..problem import Spec
 from ..runtime import Device, OnnxBackend, Surrogate, choose_device
-from ..solvers import make_solver
+from ..solvers import NumericalSolver, make_solver
 from ..spaces import make_basis
 from ..storage import Checkpoint, Store
 from ..support import CancelCheck, InvalidRequestError, never_cancelled
 from ._error_model import ErrorModel
 from ._exact_start import ExactStart
-from ._execution import PlanExecutor
+from ._execution import PlanExecutor, Trained
 from ._options import JacobianOptions, Mu, SolveOptions
 from ._query import Query, QueryChecker
 from ._routing import Plan, Router
@@ -22,43 +25,30 @@ from ._solution import Solution
 _MOST_STEPPED_HORIZONS = 16
 
 
-class Model:
-    """One immutable version, ready to answer. Any number of threads may share it.
+class NumericalModel:
+    """A spec, ready to answer with no training: the solver answers everything.
 
-    A large solve on a CPU uses up to `threads` threads: by default, one for each core.
+    Any number of threads may share it.
     """
 
-    def __init__(
-        self, checkpoint: Checkpoint, device: Device = "auto", threads: int | None = None
-    ) -> None:
-        self.card, self.spec = card, spec = checkpoint.card, checkpoint.spec
-        self.reference, self.device = card.reference, choose_device(device)
-        centred, basis = spec.centred(card.scales.offset), make_basis(spec, card.network.modes)
-        on_cpu = cache(
-            lambda: Surrogate(centred, basis, OnnxBackend(centred, checkpoint.files, threads))
-        )
-        if self.device == "cuda":
-            from ..network import load_network
-            from ..runtime.cuda import TorchBackend
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.reference, self.region = spec, spec.name, spec.region
+        self.offsets: tuple[float, ...] = ()
+        """What is taken off each field before its errors are judged."""
+        self._reach = -math.inf
+        remedy = "it has no surrogate. Use the fallback 'solver', or run `dldmf train`"
+        self._connect(make_solver(spec), ErrorModel(spec, None), remedy, None)
 
-            self.surrogate = Surrogate(
-                centred, basis, TorchBackend(load_network(checkpoint), "cuda")
-            )
-        else:
-            self.surrogate = on_cpu()
-        self.solver = make_solver(centred, card.scales.magnitude, card.scales.rate)
-        self.is_measured = checkpoint.error_model is not None
-        """False for a format 1 version until `dldmf models upgrade`. The solver then answers."""
-        self._error_model = ErrorModel(spec, checkpoint.error_model)
-        self._start = ExactStart(centred, self.solver.initial)
-        self._router = Router(card, self.is_measured)
-        self.check = QueryChecker(spec, card.network.modes).check
+    def _connect(
+        self, solver: NumericalSolver, error_model: ErrorModel, remedy: str, trained: Trained | None
+    ) -> None:
+        self.solver, self._error_model = solver, error_model
+        self._start = ExactStart(solver.spec, solver.initial)
+        self._router = Router(self.reference, self.spec.parameters, remedy)
+        self.check = QueryChecker(self.spec, trained.card.network.modes if trained else 2).check
         self.attempt = PlanExecutor(
-            card, self._router, self.surrogate, on_cpu, self.solver, self._start
+            self.reference, self._router, solver, self._start, trained
         ).attempt
-        self._reach = math.inf
-        if self.surrogate.backend.step_size:
-            self._reach = _MOST_STEPPED_HORIZONS * card.validation.region.t_max
 
     def solve(self, mu: Mu, **options: Unpack[SolveOptions]) -> Solution:
         """u on the grid t × x [× y], at `points`, or reduced over space.
@@ -85,10 +75,17 @@ class Model:
     def plan(self, query: Query) -> Plan:
         """Decide who answers each μ. This is quick, so a server can choose where to do the work."""
         if query.fallback == "none" and query.latest > self._reach:
-            raise InvalidRequestError(
-                f"t is {query.latest:g}, but the latent ODE of {self.reference} is stepped no "
-                f"further than {self._reach:g}. Use the fallback 'solver'"
-            )
+            cause = f"{self.reference} has no surrogate"
+            if self._reach > 0:
+                cause = (
+                    f"t is {query.latest:g}, but the latent ODE of {self.reference} is stepped no "
+                    f"further than {self._reach:g}"
+                )
+            raise InvalidRequestError(f"{cause}. Use the fallback 'solver'")
+        if query.parts:
+            parts = tuple(map(self.plan, query.parts.values()))
+            rows = reduce(np.union1d, (part.solver_rows for part in parts))
+            return Plan(query, np.max([part.errors for part in parts], axis=0), rows, False, parts)
         exact_start = self._start.covers(query)
         errors = self._error_model.estimate(
             query.mu, query.where, query.latest, query.outputs, exact_start
@@ -104,12 +101,60 @@ class Model:
         return found if isinstance(found, Solution) else self.answer(found, raise_if_cancelled)
 
 
+class Model(NumericalModel):
+    """One immutable, trained version, with the solver behind it.
+
+    A large solve on a CPU uses up to `threads` threads: by default, one for each core.
+    """
+
+    def __init__(
+        self, checkpoint: Checkpoint, device: Device = "auto", threads: int | None = None
+    ) -> None:
+        self.card, self.spec = card, spec = checkpoint.card, checkpoint.spec
+        self.reference, self.device = card.reference, choose_device(device)
+        self.region, self.offsets = card.validation.region, card.scales.offset
+        centred, basis = spec.centred(self.offsets), make_basis(spec, card.network.modes)
+        on_cpu = cache(
+            lambda: Surrogate(centred, basis, OnnxBackend(centred, checkpoint.files, threads))
+        )
+        if self.device == "cuda":
+            from ..network import load_network
+            from ..runtime.cuda import TorchBackend
+
+            self.surrogate = Surrogate(
+                centred, basis, TorchBackend(load_network(checkpoint), "cuda")
+            )
+        else:
+            self.surrogate = on_cpu()
+        self.is_measured = checkpoint.error_model is not None
+        """False for a format 1 version until `dldmf models upgrade`. The solver then answers."""
+        self._reach = math.inf
+        if self.surrogate.backend.step_size:
+            self._reach = _MOST_STEPPED_HORIZONS * self.region.t_max
+        remedy = "its errors have yet to be measured again. Run `dldmf models upgrade`"
+        if self.is_measured:
+            remedy = f"it was trained for {self.region}. Use the fallback 'solver', or fine-tune it there"
+        solver = make_solver(centred, card.scales.magnitude, card.scales.rate)
+        trained = Trained(self.surrogate, on_cpu, card)
+        self._connect(solver, ErrorModel(spec, checkpoint.error_model), remedy, trained)
+
+
 def load(
-    model: str,
+    model: str | os.PathLike[str],
     *,
     store: str | os.PathLike[str] | None = None,
     device: Device = "auto",
     threads: int | None = None,
-) -> Model:
-    """Load `NAME` or `NAME@VERSION` from a store: by default `DLDMF_STORE`, or the user's own."""
-    return Model(Store(store).read(model), device, threads)
+) -> NumericalModel:
+    """Load `NAME` or `NAME@VERSION` from a store, or a spec from a path that ends in `.toml`.
+
+    The store is by default `DLDMF_STORE`, or the user's own. A version gives a `Model`.
+    """
+    if is_spec_path(model):
+        return NumericalModel(Spec.read(model))
+    return Model(Store(store).read(str(model)), device, threads)
+
+
+def is_spec_path(model: str | os.PathLike[str]) -> bool:
+    """No model's name has a dot, so there is no doubt."""
+    return isinstance(model, os.PathLike) or model.lower().endswith(".toml")

@@ -16,7 +16,10 @@ Fallback: TypeAlias = Literal["solver", "reject", "none", "always"]
 
 
 class SolveOptions(TypedDict, total=False):
-    """Give either the axes of a grid, or `points`. An option that is None is not given."""
+    """Give one of a grid's axes, `points`, `sensors` and `outputs`. A steady problem takes no t.
+
+    An option that is None is not given.
+    """
 
     x: Axis | None
     """Numbers in any order, or a mapping with `start`, `stop`, `num` and `endpoint`."""
@@ -26,6 +29,10 @@ class SolveOptions(TypedDict, total=False):
     """The same, for time."""
     points: ArrayLike | None
     """Rows of [x, t] or [x, y, t]."""
+    sensors: ArrayLike | None
+    """Rows of [x] or [x, y], with `t`."""
+    outputs: Sequence[str] | None
+    """Names from the spec's `[outputs]`, with `t`."""
     field: str | None
     """By default the model's first."""
     tolerance: float
@@ -39,6 +46,8 @@ class SolveOptions(TypedDict, total=False):
     the solver."""
     reduce: Reduce | None
     """Over the grid's points in space, or over the whole domain if only t is given."""
+    over: str | None
+    """The region or the boundary that `reduce` is over, in place of the whole domain."""
 
 
 class JacobianOptions(SolveOptions, total=False):

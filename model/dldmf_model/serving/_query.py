@@ -1,7 +1,7 @@
 """What a solve request means. Every interface's names, ranges and limits are checked here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias, Unpack, get_args
 
@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ..problem import EvaluationPoints, Output, Reduce, Reduction, Spec
+from ..problem import EvaluationPoints, Output, Reduce, Reduction, Spec, flux_obstacle
 from ..spaces import DomainReducer, make_basis
-from ..support import InvalidRequestError, MuBatch, is_number, quote, unknown
-from ._axes import LARGEST, check_grid_size, extremes, grid, key_of, scattered
+from ..support import InvalidRequestError, MuBatch, is_number, is_sequence, quote, unknown
+from ._axes import LARGEST, at_sensors, check_grid_size, extremes, grid, key_of, scattered
 from ._mu import MuChecker
 from ._options import DEFAULT_OPTIONS, Fallback, JacobianOptions, Mu
 from ._reduction import PointReduction
@@ -48,6 +48,8 @@ class Query(NamedTuple):
     dims: tuple[str, ...]
     shape: tuple[int, ...]
     """The names and the lengths of u's axes."""
+    parts: Mapping[str, "Query"] = {}
+    """For named outputs, a query for each. The answer has them side by side on its last axis."""
 
     @property
     def field(self) -> int:
@@ -92,6 +94,47 @@ class QueryChecker:
         if len(given) > len(DEFAULT_OPTIONS):
             stray = next(key for key in options if key not in DEFAULT_OPTIONS)
             raise InvalidRequestError(unknown("option", stray, DEFAULT_OPTIONS))
+        if self._spec.is_steady:
+            if given["t"] is not None:
+                raise InvalidRequestError(f"t was given, but {self._spec.name} is steady; drop t")
+            given["t"] = [0.0] if given["points"] is None else None
+        return self._single(mu, given) if given["outputs"] is None else self._named(mu, given)
+
+    def _named(self, mu: Mu, given: dict[str, Any]) -> Query:
+        known, names = self._spec.named_outputs, given["outputs"]
+        if not known:
+            raise InvalidRequestError(f"{self._spec.name} has no [outputs] in its spec")
+        if not (is_sequence(names) and 0 < len(names) == len(set(map(str, names)))):
+            raise InvalidRequestError(
+                f"outputs must be a list of names without repeats, got {quote(names)}"
+            )
+        for key in (*self._spec.axes, "points", "sensors", "field", "reduce", "over"):
+            if given[key] is not None:
+                raise InvalidRequestError(
+                    f"outputs already say what is wanted, and where; drop {key}"
+                )
+        parts = {}
+        for name in map(str, names):
+            if name not in known:
+                raise InvalidRequestError(unknown("output", name, known))
+            field, at, reduction = known[name]
+            own = (
+                {"reduce": reduction.kind, "over": reduction.over}
+                if reduction
+                else {"sensors": [at]}
+            )
+            parts[name] = self._single(mu, given | own | {"field": field})
+        first = next(iter(parts.values()))
+        axes = {dim: n for dim, n in zip(first.dims, first.shape, strict=True) if dim != "sensor"}
+        check_grid_size(1, 1 + len(first.along), False, axes := axes | {"output": len(parts)})
+        where = EvaluationPoints.grid(first.where.t.ravel())
+        return first._replace(
+            where=where, dims=tuple(axes), shape=tuple(axes.values()), parts=parts
+        )
+
+    def _single(self, mu: Mu, given: dict[str, Any]) -> Query:
+        if given["over"] is not None and given["reduce"] is None:
+            raise InvalidRequestError("over says where to reduce; give reduce too")
         spec, (rows, is_batch), kind = self._spec, self._mu.check(mu), given["reduce"]
         along = () if given["derivatives"] is None else self._along(given["derivatives"])
         reduction = None if kind is None else self._domain_reduction(given, along)
@@ -101,14 +144,18 @@ class QueryChecker:
             raise InvalidRequestError(unknown("field", field, spec.outputs))
         if fallback not in _FALLBACKS:
             raise InvalidRequestError(unknown("fallback", fallback, _FALLBACKS))
+        if kind == "flux" and (obstacle := flux_obstacle(spec, field or spec.fields[0])):
+            raise InvalidRequestError(obstacle)
+        if spec.is_steady:
+            axes = {name: length for name, length in axes.items() if name != "t"}
         of_points, gain, relative_gain = None, 1.0, 1.0
         if reduction is not None:
             gain = reduction.gain(spec.domain)
         elif kind is not None:
-            of_points = PointReduction.of(kind, [axis[0] for axis in where.space])
+            of_points = PointReduction.of(kind, [axis[0] for axis in where.space], spec.domain)
             if kind == "integral":
                 gain = max(of_points.gain, 1e-100)
-                relative_gain = max(1.0, gain / spec.domain.measure)
+                relative_gain = max(1.0, gain / spec.domain.measure())
         if is_batch:
             axes = {"mu": len(rows)} | axes
         return Query(
@@ -132,11 +179,22 @@ class QueryChecker:
         """The request's reduction, unless it is over the request's own points."""
         if given["reduce"] not in _REDUCTIONS:
             raise InvalidRequestError(unknown("reduce", given["reduce"], _REDUCTIONS))
-        if given["points"] is not None:
-            raise InvalidRequestError("reduce works on a grid; give x and t, and not points")
+        if given["points"] is not None or given["sensors"] is not None:
+            raise InvalidRequestError(
+                "reduce works on a grid; give x and t, and not points or sensors"
+            )
         if not set(along).isdisjoint(self._spec.axes):
             raise InvalidRequestError("reduce leaves no x or y to differentiate by")
-        return Reduction(given["reduce"]) if given["x"] is None and given["y"] is None else None
+        reduction = Reduction(given["reduce"], given["over"])
+        if any(given[axis] is not None for axis in self._spec.axes):
+            if reduction.over is not None or reduction.kind == "flux":
+                raise InvalidRequestError("a flux or `over` is for a part of the domain; drop x")
+            return None
+        try:
+            reduction.check(self._spec.domain)
+        except ValueError as error:
+            raise InvalidRequestError(f"over: {error}") from None
+        return reduction
 
     def _where(
         self, given: dict[str, Any], rows: int, arrays: int, reduction: Reduction | None
@@ -146,9 +204,14 @@ class QueryChecker:
         if given["y"] is not None and "y" not in spec.axes:
             raise InvalidRequestError(f"y was given, but {spec.name} has only x; drop y")
         if given["points"] is not None:
-            if any(given[name] is not None for name in (*spec.axes, "t")):
+            if any(given[name] is not None for name in (*spec.axes, "t", "sensors")):
                 raise InvalidRequestError("give either points or a grid's axes, but not both")
-            where, axes = scattered(rows, arrays, given["points"], spec.axes)
+            where, axes = scattered(rows, arrays, given["points"], spec)
+            return where, axes, self._checked(where)[2]
+        if given["sensors"] is not None:
+            if any(given[name] is not None for name in spec.axes):
+                raise InvalidRequestError("give either sensors or a grid's axes, but not both")
+            where, axes = at_sensors(rows, arrays, given["t"], given["sensors"], spec.axes)
             return where, axes, self._checked(where)[2]
         wanted, sampled = {"t": given["t"]}, {}
         if reduction is None:
@@ -174,7 +237,7 @@ class QueryChecker:
         return where, lengths, extremes("t", where.t, 0.0, LARGEST)
 
     def _along(self, derivatives: Sequence[str]) -> tuple[str, ...]:
-        known = (*self._spec.axes, "t")
+        known = self._spec.coordinates
         for name in derivatives:
             if name not in known:
                 raise InvalidRequestError(unknown("derivative", name, known))

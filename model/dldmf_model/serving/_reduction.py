@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Float64
 from numpy import ndarray
 
-from ..problem import Reduce, Reduction
+from ..problem import Domain, Reduce, Reduction
 from ..spaces import extreme
 from ..support import Array, Coordinates, Doubles, InvalidRequestError
 
@@ -21,8 +21,8 @@ class PointReduction:
     weights: Float64[ndarray, " point"] | None = None
 
     @classmethod
-    def of(cls, kind: Reduce, axes: Sequence[Coordinates]) -> "PointReduction":
-        """A mean is the plain one, and an integral is by the trapezoidal rule."""
+    def of(cls, kind: Reduce, axes: Sequence[Coordinates], domain: Domain) -> "PointReduction":
+        """A mean is the plain one, and an integral is over the volume, by the trapezoidal rule."""
         if sign := Reduction(kind).sign:
             return cls(sign)
         if kind == "integral" and min(map(len, axes)) < 2:
@@ -30,6 +30,8 @@ class PointReduction:
                 "an integral needs two points or more on each axis, or none for the whole domain"
             )
         shares = [np.full(len(x), 1 / len(x)) if kind == "mean" else _trapezoid(x) for x in axes]
+        if kind == "integral":
+            shares[0] *= domain.volume_factor(axes[0])
         return cls(0, reduce(np.outer, shares).ravel())
 
     @property

@@ -1,6 +1,7 @@
 """Who answers each μ: the surrogate where its errors keep the limits, or else the solver."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ..problem import EvaluationPoints
-from ..storage import Card
 from ..support import OutOfToleranceError, Rows, listing
 from ._query import Query
 
@@ -27,6 +27,8 @@ class Plan(NamedTuple):
     solver_rows: Rows
     exact_start: bool
     """Whether the query has a t = 0, at which the initial condition itself answers."""
+    parts: tuple["Plan", ...] = ()
+    """One for each of the query's parts. The solver answers the same rows of them all."""
 
     @property
     def after_start(self) -> EvaluationPoints:
@@ -38,14 +40,10 @@ class Plan(NamedTuple):
 
 
 class Router:
-    def __init__(self, card: Card, is_measured: bool) -> None:
-        self._card = card
-        self._remedy = "its errors have yet to be measured again. Run `dldmf models upgrade`"
-        if is_measured:
-            self._remedy = (
-                f"it was trained for {card.validation.region}. Use the fallback 'solver', or "
-                "fine-tune it there"
-            )
+    """`remedy` says why the surrogate of the model `reference` may not do, and what will."""
+
+    def __init__(self, reference: str, parameters: Collection[str], remedy: str) -> None:
+        self._reference, self._parameters, self._remedy = reference, parameters, remedy
 
     def solver_rows(self, query: Query, errors: Float64[ndarray, "error mu"]) -> Rows:
         """With the fallback "reject", it raises instead if there are any."""
@@ -61,23 +59,24 @@ class Router:
         rows = np.flatnonzero(~is_kept.all(axis=1))
         if len(rows) and query.fallback == "reject":
             raise OutOfToleranceError(
-                f"{self._card.reference} cannot promise {_limit(query, is_kept[rows[0]].argmin())} "
-                f"for {describe(self._card, query, rows)}; {self._remedy}",
+                f"{self._reference} cannot promise {_limit(query, is_kept[rows[0]].argmin())} "
+                f"for {self.describe(query, rows)}; {self._remedy}",
                 rows.tolist(),
             )
         return rows
 
-
-def describe(card: Card, query: Query, rows: Rows) -> str:
-    """Some rows of a query, for a message."""
-    values = zip(card.parameters, query.mu[rows[0]], strict=True)
-    first = ", ".join(f"{name}={value:g}" for name, value in values)
-    when = f"at t={query.latest:g}"
-    if query.earliest < query.latest:
-        when = f"at some time from t={query.earliest:g} to {query.latest:g}"
-    if "mu" in query.dims:
-        return f"mu rows {listing(rows)} (the first is {first}) {when}"
-    return f"{first} {when}"
+    def describe(self, query: Query, rows: Rows) -> str:
+        """Some rows of a query, for a message."""
+        values = zip(self._parameters, query.mu[rows[0]], strict=True)
+        first = ", ".join(f"{name}={value:g}" for name, value in values)
+        when = f"at t={query.latest:g}"
+        if query.earliest < query.latest:
+            when = f"at some time from t={query.earliest:g} to {query.latest:g}"
+        if "t" not in query.dims and "point" not in query.dims:
+            when = "in its steady state"
+        if "mu" in query.dims:
+            return f"mu rows {listing(rows)} (the first is {first}) {when}"
+        return f"{first} {when}"
 
 
 def _limit(query: Query, index: int) -> str:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float, Float64
@@ -63,27 +63,52 @@ class NumericalSolver(ABC):
     """A `Solver` that refines until it meets the goals, in float64, and estimates its errors.
 
     Args:
-        magnitude: Each output's typical size, for the `Floors`.
+        magnitude: Each output's typical size, for the `Floors`. With None, each solution's own
+            span stands in, which a solver may not support.
         rate: The problem's typical rate of change, for the same.
     """
 
-    def __init__(self, spec: Spec, magnitude: Sequence[float], rate: float = 0.0) -> None:
-        self.spec, self.floors = spec, Floors(spec, tuple(magnitude), rate)
+    goal_shares: ClassVar[tuple[float, float]]
+    """What a request should ask of it, as shares of its RMS and of its pointwise tolerance.
+
+    Its errors are estimated and not bounded, so it aims inside the tolerances.
+    """
+
+    def __init__(self, spec: Spec, magnitude: Sequence[float] | None, rate: float = 0.0) -> None:
+        sizes = (1.0,) * len(spec.outputs) if magnitude is None else tuple(magnitude)
+        self.spec, self.floors = spec, Floors(spec, sizes, rate, magnitude is None)
         self.detail = SpecDetailFinder(spec)
         self.initial = InitialCondition(spec, self.detail.start)
 
     def solve(self, mu: MuBatch, task: Task) -> Solved:
-        values: Array = np.full((len(task.outputs), len(mu), *task.where.shape), np.nan, task.dtype)
-        shape = (len(mu), *task.where.t.shape)
-        results = [
-            Result(
-                self.floors.span(output, mu), np.full(shape, np.inf), np.full(shape, np.inf), own
+        return self.solve_together(mu, [task])[0]
+
+    def solve_together(self, mu: MuBatch, tasks: Sequence[Task]) -> list[Solved]:
+        """Several tasks, from one solution if it can. A μ that fails one fails them all."""
+        values: list[Array] = []
+        results = []
+        for task in tasks:
+            values.append(
+                np.full((len(task.outputs), len(mu), *task.where.shape), np.nan, task.dtype)
             )
-            for own, output in zip(values, task.outputs, strict=True)
-        ]
+            shape = (len(mu), *task.where.t.shape)
+            results.append(
+                [
+                    Result(
+                        self.floors.span(output, mu),
+                        np.full(shape, np.inf),
+                        np.full(shape, np.inf),
+                        own,
+                    )
+                    for own, output in zip(values[-1], task.outputs, strict=True)
+                ]
+            )
         with np.errstate(all="ignore"):
-            return Solved(values, results, self._fill(mu, task, results))
+            failures = self._fill(mu, tasks, results)
+        return [Solved(*pair, failures) for pair in zip(values, results, strict=True)]
 
     @abstractmethod
-    def _fill(self, mu: MuBatch, task: Task, results: Sequence[Result]) -> dict[int, str]:
+    def _fill(
+        self, mu: MuBatch, tasks: Sequence[Task], results: Sequence[Sequence[Result]]
+    ) -> dict[int, str]:
         """Write into the results' arrays, and return the cause for each row that failed."""

@@ -1,28 +1,49 @@
 """Function spaces, and a spec's equations discretised on each."""
 
 from ._basis import Basis
+from ._coupling import Eigenmodes, cross_terms
 from ._discretise import make_basis, make_system
 from ._extremes import largest
 from ._fourier import FourierLine, FourierPlane
 from ._initial import InitialCondition
-from ._legendre import LegendreBasis
 from ._network_start import initial_spectrum
 from ._quadrature import panel_grid
 from ._reductions import DomainReducer, extreme
+from ._sizes import first_sizes
 from ._spectral_system import Spectra, SpectralSystem
 from ._start_reductions import StartReductions
+from .elements import (
+    DEGREES,
+    Assembly,
+    CellPoints,
+    ElementSystem,
+    SimplexMesh,
+    Solve,
+    Unknowns,
+    WeakTerms,
+)
 
 __all__ = [
+    "DEGREES",
+    "Assembly",
     "Basis",
+    "CellPoints",
     "DomainReducer",
+    "Eigenmodes",
+    "ElementSystem",
     "FourierLine",
     "FourierPlane",
     "InitialCondition",
-    "LegendreBasis",
+    "SimplexMesh",
+    "Solve",
     "Spectra",
     "SpectralSystem",
     "StartReductions",
+    "Unknowns",
+    "WeakTerms",
+    "cross_terms",
     "extreme",
+    "first_sizes",
     "initial_spectrum",
     "largest",
     "make_basis",

@@ -68,6 +68,16 @@ class InitialCondition:
                     found[rows, *place][:, :, 0] = self._fill_holes(at, tile.space)
         return found[:, :, 0]
 
+    def at_points(
+        self, field: int, mu: MuBatch, points: Float64[ndarray, "point axis"]
+    ) -> Float64[ndarray, "#mu point"]:
+        """A field's start, or its first guess."""
+        start = self.spec.initial[field]
+        formula = self.spec.fields[field] if isinstance(start, np.ndarray) else start
+        rows = mu[:1] if self.spec.has_fixed_start else mu
+        at = partial(self.evaluate, formula, self.named_parameters(rows[:, None]))
+        return self._fill_holes(at, list(points.T[..., None])).reshape(-1, len(points))
+
     def named_parameters(self, mu: Float64[ndarray, "mu block parameter"]) -> dict[str, Doubles]:
         """From μ [mu, block, parameter], to broadcast against [mu, block, *point]."""
         spread = mu.reshape(*mu.shape[:2], *[1] * len(self.spec.axes), -1)
@@ -84,6 +94,7 @@ class InitialCondition:
         inside = [spec.domain.fold(axis, x) for axis, x in enumerate(space)]
         spread = inside if len(inside) == 1 else [inside[0][:, :, None], inside[1][:, None]]
         values |= zip(spec.axes, spread, strict=True)
+        values |= spec.pieces.at(spread)
         for name in names(formula) & spec.derivatives.keys():
             values[name] = self._interpolant(*spec.derivatives[name])(inside)
         return evaluate(formula, values) + np.zeros((1, *np.broadcast(*spread, 0).shape))
@@ -117,6 +128,7 @@ class InitialCondition:
             zip(self.spec.axes, self.spec.domain.intervals, strict=True)
         ):
             places = [detail.scans[axis].breaks for detail in dict.fromkeys(details)]
+            places.append(self.spec.pieces.edges[i][1:-1])
             places += [np.linspace(*ends, s.shape[i] // 4 + 2) for s in self._samples.values()]
             if (width := min(detail.oblique_widths[axis] for detail in details)) < math.inf:
                 places.append(np.linspace(*ends, int(min(np.ptp(ends) / width, 128)) + 2))
@@ -138,7 +150,7 @@ class InitialCondition:
         panels = panel_grid(basis, self.breaks(self.finder.find(mu)))
         spectra, ends = [], []
         for index, field in enumerate(spec.fields):
-            if spec.domain.is_periodic and field in self._samples:
+            if field in self._samples:
                 values = self._samples[field].reshape(1, -1)
                 spectrum = basis.project_samples(self._samples[field])
             else:
@@ -155,12 +167,7 @@ class InitialCondition:
         found = np.zeros(len(self.spec.fields))
         for field, samples in self._samples.items():
             index = self.spec.fields.index(field)
-            if self.spec.domain.is_periodic:
-                whole = make_basis(self.spec, max(basis.modes, max(samples.shape) // 2 + 1))
-                kept = whole.resize(spectrum[index], (basis.modes,) * samples.ndim)
-                found[index] = abs(whole.to_grid(whole.project_samples(samples) - kept)).max()
-            else:
-                series = spectrum[index] * np.sqrt(2 * np.arange(basis.modes) + 1)
-                kept = np.polynomial.legendre.legval(np.linspace(-1, 1, len(samples)), series)
-                found[index] = abs(kept - samples).max()
+            whole = make_basis(self.spec, max(basis.modes, max(samples.shape) // 2 + 1))
+            kept = whole.resize(spectrum[index], (basis.modes,) * samples.ndim)
+            found[index] = abs(whole.to_grid(whole.project_samples(samples) - kept)).max()
         return found

@@ -60,9 +60,9 @@ class LegendreSystem(SpectralSystem):
 
         return [
             None
-            if ends is None
+            if not ends
             else np.array([[of(e.of_value), of(e.of_slope)] for e in ends]).transpose(2, 0, 1)
-            for ends in self.spec.boundary
+            for ends in self.spec.robin_conditions
         ]
 
     @cached_property
@@ -90,7 +90,7 @@ class LegendreSystem(SpectralSystem):
     def _targets(self, field: int, t: Float[Array, "#mu #time"]) -> Float[Array, "mu time 2"]:
         values = self.parameters | {"t": t[..., None]}
         zero = 0 * t[..., None] + 0 * self.mu[:, :1, None]
-        ends = self.spec.boundary[field] or ()
+        ends = self.spec.robin_conditions[field]
         return self.xp.concat(
             [evaluate(end.target, values) + zero for end in ends] or [zero] * 2, axis=-1
         )

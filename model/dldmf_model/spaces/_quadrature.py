@@ -17,7 +17,6 @@ from ..problem import TooIntricateError
 from ..support import Array, Coordinates
 from ._basis import Basis
 from ._fourier import FourierLine, FourierPlane
-from ._legendre import LegendreBasis, matmul_rows
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 _MOST_ENTRIES = 2**25
@@ -28,6 +27,8 @@ _OVERSAMPLING, _STENCIL = 8, 16
 
 def gauss_rule(edges: Coordinates) -> tuple[Float64[ndarray, " point"], Float64[ndarray, " point"]]:
     """Points and weights for the mean between the outermost of the sorted `edges`."""
+    if len(edges) == 1:
+        return edges, np.ones(1)
     half = np.diff(edges)[:, None] / 2
     nodes = edges[:-1, None] + half * (1 + _NODES)
     return nodes.ravel(), (half * _WEIGHTS).ravel() / (edges[-1] - edges[0])
@@ -61,20 +62,6 @@ class PanelGrid(ABC):
 
     @abstractmethod
     def from_grid(self, values: Float[Array, "*batch point"]) -> Inexact[Array, "*batch mode"]: ...
-
-
-class _IntervalGrid(PanelGrid):
-    def _entries(self) -> int:
-        return self.grid_size * self._basis.modes
-
-    def _prepare(self) -> None:
-        self._polynomials = self._basis.features(0, self.axes[0], np.float64)
-
-    def to_grid(self, spectrum: Inexact[Array, "*batch mode"]) -> Float[Array, "*batch point"]:
-        return matmul_rows(spectrum, self._polynomials)
-
-    def from_grid(self, values: Float[Array, "*batch point"]) -> Inexact[Array, "*batch mode"]:
-        return matmul_rows(values * self._weights[0], self._polynomials.T)
 
 
 class _LineGrid(PanelGrid):
@@ -132,7 +119,6 @@ class _PlaneGrid(PanelGrid):
 
 
 _GRIDS: dict[type[Basis], type[PanelGrid]] = {
-    LegendreBasis: _IntervalGrid,
     FourierLine: _LineGrid,
     FourierPlane: _PlaneGrid,
 }

@@ -178,7 +178,7 @@ class LazyFields(dict[str, Array]):
             case str() if expression in spec.derivatives:
                 field, order = spec.derivatives[expression]
                 if field not in self._spectra:
-                    self._spectra[field] = self.spectrum_of(spec.derived[field])
+                    self._spectra[field] = self.spectrum_of(spec.expanded[field])
                 spectrum = self._spectra[field]
                 return (
                     self._system.basis.apply(factors[expression], spectrum)

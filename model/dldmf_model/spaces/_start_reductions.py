@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ..problem import Output
+from ..problem import Output, Reduction
 from ..support import Coordinates, MuBatch, chunks
 from ._discretise import make_basis
 from ._initial import InitialCondition
@@ -21,30 +21,42 @@ class StartReductions:
     def __init__(self, initial: InitialCondition) -> None:
         self._initial, self._spec = initial, initial.spec
 
-    def _edges(self, mu: MuBatch) -> list[Coordinates]:
+    def _edges(self, mu: MuBatch, over: str | None = None) -> list[Coordinates]:
+        domain, initial = self._spec.domain, self._initial
         even = make_basis(self._spec, _MODES_FOR_PANELS).panel_edges()
-        return [*map(np.union1d, even, self._initial.breaks(self._initial.finder.find(mu)))]
+        edges = [*map(np.union1d, even, initial.breaks(initial.finder.find(mu)))]
+        if over is None:
+            return edges
+        # A region's own ends belong to it, and not to its neighbours.
+        inner = (np.nextafter(ends, ends[::-1]) for ends in domain.parts[over])
+        return [np.unique(x.clip(*ends)) for x, ends in zip(edges, inner, strict=True)]
 
-    def reduce(self, field: int, mu: MuBatch, kind: str) -> Float64[ndarray, " mu"]:
-        """The mean, `min` or `max` of a field over the domain."""
+    def reduce(self, field: int, mu: MuBatch, reduction: Reduction) -> Float64[ndarray, " mu"]:
+        """A field's extreme, or for a sum its mean."""
         if self._spec.has_fixed_start and len(mu) > 1:
-            return self.reduce(field, mu[:1], kind).repeat(len(mu))
+            return self.reduce(field, mu[:1], reduction).repeat(len(mu))
         found = np.empty(len(mu))
         for rows in chunks(len(mu), _ROWS_AT_ONCE if len(self._spec.axes) == 1 else 1):
-            if kind in ("mean", "integral"):
-                nodes, weights = zip(*map(gauss_rule, self._edges(mu[rows])), strict=True)
-                values = self._initial.values(Output(field), mu[rows], [x[None] for x in nodes])
-                found[rows] = values.reshape(len(values), -1) @ reduce(np.outer, weights).ravel()
-            else:
-                sign = -1 if kind.startswith("min") else 1
-                found[rows] = sign * self.peaks(field, mu[rows], sign, 8)[1].max(axis=1)
+            if sign := reduction.sign:
+                found[rows] = sign * self.peaks(field, mu[rows], sign, 8, reduction.over)[1].max(
+                    axis=1
+                )
+                continue
+            nodes, weights = zip(
+                *map(gauss_rule, self._edges(mu[rows], reduction.over)), strict=True
+            )
+            shares = reduce(
+                np.outer, weights[1:], weights[0] * self._spec.domain.volume_factor(nodes[0])
+            )
+            values = self._initial.values(Output(field), mu[rows], [x[None] for x in nodes])
+            found[rows] = values.reshape(len(values), -1) @ shares.ravel() / shares.sum()
         return found
 
     def peaks(
-        self, field: int, mu: MuBatch, sign: int, count: int
+        self, field: int, mu: MuBatch, sign: int, count: int, over: str | None = None
     ) -> tuple[Float64[ndarray, "mu peak"], Float64[ndarray, "mu peak"]]:
         """The highest local maxima of sign × a field: x [mu, peak], and their heights."""
-        axes = [np.union1d(edges, gauss_rule(edges)[0]) for edges in self._edges(mu)]
+        axes = [np.union1d(edges, gauss_rule(edges)[0]) for edges in self._edges(mu, over)]
         formula = self._initial.formula(Output(field))
         assert formula is not None
         values = sign * self._initial.values(Output(field), mu, [x[None] for x in axes])[:, 0]

@@ -107,7 +107,7 @@ class Checkpoint:
 
         for name in (WEIGHTS, GRAPH, ERROR_MODEL, *card.files):
             verified(name)
-        spec = Spec.parse(card.spec, lambda field, _: verified(data_file(field)))
+        spec = Spec.stored(card.spec, lambda field, _: verified(data_file(field)))
         if card.name != spec.name:  # The spec's name is known to be safe as a folder's.
             raise CheckpointError(f"its {CARD} is corrupt: its name is not its spec's")
         if card.format > 1:

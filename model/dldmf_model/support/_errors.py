@@ -76,10 +76,15 @@ def listing(items: Collection[object]) -> str:
     return shown if len(items) <= _LISTED else f"{shown} and {len(items) - _LISTED} more"
 
 
-def unknown(kind: str, name: object, known: Collection[str]) -> str:
+def unknown(kind: str, name: object, known: Collection[str], *, lists_all: bool = False) -> str:
+    """The message for a name that is not `known`.
+
+    A long list is cut short, unless it `lists_all`.
+    """
     close = get_close_matches(str(name)[:100].lower(), known, n=1)
     hint = f" (did you mean {close[0]!r}?)" if close else ""
-    return f"unknown {kind} {quote(name)}{hint}; expected one of: {listing(known)}"
+    choices = ", ".join(known) if lists_all else listing(known)
+    return f"unknown {kind} {quote(name)}{hint}; expected one of: {choices}"
 
 
 def most_relevant_error(error: ValidationError) -> ErrorDetails:
@@ -94,7 +99,9 @@ def first_problem(error: ValidationError, keys: Collection[str] = ()) -> str:
     place = ".".join(str(part)[:40] for part in problem["loc"] if not str(part).startswith("<"))
     if problem["type"] == "extra_forbidden":
         return (
-            unknown("key", place, keys) if keys and "." not in place else f"unknown key {place!r}"
+            unknown("key", place, keys, lists_all=True)
+            if keys and "." not in place
+            else f"unknown key {place!r}"
         )
     if problem["type"] == "missing":
         return f"missing key {place!r}"

@@ -42,7 +42,10 @@ def calibrate(
 
     model = dldmf_model.load(name, store=store, device=device)
     readings = dldmf_model.read_readings(
-        path, model.spec.axes, options["field"] or model.spec.outputs[0]
+        path,
+        model.spec.axes,
+        options["field"] or model.spec.outputs[0],
+        is_steady=model.spec.is_steady,
     )
     with ProgressBar(delay=2) as bar:
         fit = dldmf_model.calibrate(
@@ -71,7 +74,7 @@ def calibrate(
 @click.argument("name", metavar="MODEL")
 @grid_options
 @_box_option
-@option("--evaluations", type=int, default=100_000)
+@option("--evaluations", type=int, help="[default: 100,000, or 4,096 of a spec]")
 @option("--seed", type=click.IntRange(min=0), default=0)
 @picture_option("the indices")
 @store_option
@@ -107,6 +110,8 @@ def sensitivity(
     if output:
         from .._plots import plot_sensitivity
 
-        grid = {key: options[key] for key in ("x", "y", "t", "reduce")}
+        grid = {
+            key: options[key] for key in ("x", "y", "t", "reduce", "over", "sensors", "outputs")
+        }
         anywhere = [parameter.range[0] for parameter in model.spec.parameters.values()]
         plot_sensitivity(found, model.check(anywhere, **grid), output)

@@ -26,51 +26,52 @@ def check(spec_file: str, as_json: bool) -> None:
         click.echo("\n".join(lines))
     import dldmf_training
 
+    obstacle = dldmf_training.training_obstacle(spec)
     try:
-        found = dldmf_training.survey(spec)
+        found = None if obstacle else dldmf_training.survey(spec)
+        corners = found.corners if found else dldmf_training.try_corners(spec)
     except SpecError as error:
         raise SpecError(f"{spec_file}: {error}") from None
+    notes = found.notes if found else [f"It cannot be trained, since {obstacle}."]
     if as_json:
+        modes = found and found.network.modes
         return click.echo(
-            orjson.dumps(
-                {
-                    "problem": lines,
-                    "modes": found.network.modes,
-                    "corners": found.corners,
-                    "notes": found.notes,
-                }
-            )
+            orjson.dumps({"problem": lines, "modes": modes, "corners": corners, "notes": notes})
         )
-    click.echo("\nAt a few μ and times:")
-    for corner in found.corners:
+    click.echo("\nAt a few μ:")
+    for corner in corners:
         mu = ", ".join(f"{name}={value:.4g}" for name, value in corner.mu.items())
-        spans = zip(spec.outputs, corner.least, corner.largest, strict=True)
-        sizes = "; ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
         if corner.failure:
             click.echo(f"{mu}: the solver fails: {corner.failure}.")
-        else:
-            click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
-    for name, offset in zip(spec.fields, found.scales.offset, strict=False):
+            continue
+        spans = zip(spec.outputs, corner.least, corner.largest, strict=True)
+        sizes = "; ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
+        click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
+    for name, offset in zip(spec.fields, found.scales.offset if found else (), strict=False):
         if offset:
             click.echo(f"Errors in {name} are relative to its distance from {offset:.6g}.")
-    where = " where the solver converges" if any(c.failure for c in found.corners) else ""
-    click.echo(f"\nReady to train{where}, with {found.network.modes} modes.")
-    for note in found.notes:
-        click.echo(note)
+    where = " where the solver converges" if any(corner.failure for corner in corners) else ""
+    ready = f"train{where}, with {found.network.modes} modes" if found else f"solve{where}"
+    click.echo("\n".join([f"\nReady to {ready}.", *notes]))
     return None
 
 
 def _statement(spec: "Spec") -> Iterator[str]:
-    from dldmf_model.problem import show
+    from dldmf_model.problem import Call, show
 
     yield f"{spec.name}: {spec.domain}, {spec.region}"
+    for name, box in spec.domain.regions:
+        yield f"  region {name}: " + " by ".join(f"[{low:g}, {high:g}]" for low, high in box)
     yield from (f"  {name} = {show(value)}" for name, value in spec.derived.items())
-    for field, rate, start, ends in zip(
-        spec.fields, spec.rates, spec.initial, spec.boundary, strict=True
+    for field, balance, start, conditions in zip(
+        spec.fields, spec.balances, spec.initial, spec.conditions, strict=True
     ):
-        yield f"  {field}_t = {show(rate)}"
+        assert isinstance(balance, Call)
+        yield f"  {show(balance.arguments[1])} = {show(balance.arguments[0])}"
         given = f"samples of shape {start.shape}" if hasattr(start, "shape") else show(start)
-        yield f"  {field}({', '.join(spec.axes)}, 0) = {given}"
-        for x, end in zip(spec.domain.intervals[0], ends or (), strict=False):
-            name = f"{field}_x" if end.of_slope else field
-            yield f"  {name}({x:g}, t) = {show(end.written)}"
+        at_start = f"{field}({', '.join(spec.axes)}, 0) ="
+        yield f"  {f'first guess for {field}:' if spec.is_steady else at_start} {given}"
+        for side, (kind, formula) in conditions.items():
+            name = {"value": field, "slope": f"{field}_x", "flux": f"flux of {field} inward"}[kind]
+            x = spec.domain.parts[side][0][0]
+            yield f"  {name}({x:g}{'' if spec.is_steady else ', t'}) = {show(formula)}"

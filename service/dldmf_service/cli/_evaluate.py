@@ -50,7 +50,7 @@ def evaluate(
 
     if (against is None) != (mu is None):
         raise click.UsageError("--against and --mu go together")
-    model = dldmf_model.load(name, store=store, device=device)
+    model = dldmf_model.Model(dldmf_model.Store(store).read(name), device)
     import dldmf_training
 
     if against:

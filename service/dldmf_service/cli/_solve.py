@@ -52,7 +52,7 @@ def solve(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Solve MODEL for some parameters, on a grid."""
+    """Solve MODEL for some parameters. MODEL may be a SPEC.toml, which needs no training."""
     if output and output.suffix.lower() not in _SUFFIXES:
         raise click.BadParameter(f"{output} must end in {', '.join(_SUFFIXES)}", param_hint="-o")
     request = {key: value for key, value in given.items() if value is not None}
@@ -78,13 +78,15 @@ def _solve_here(store: Path | None, device: Any, name: str, request: dict[str, A
 def _ask_service(url: str, key: str | None, name: str, request: dict[str, Any]) -> "Answer":
     from dldmf_client import Client
     from dldmf_model import Solution, Spec
-    from dldmf_model.serving import QueryChecker
+    from dldmf_model.serving import QueryChecker, is_spec_path
 
     from .._formats import Answer
 
+    if is_spec_path(name):
+        raise click.UsageError("a spec is solved on this machine; drop --url, or train it first")
     with Client(url, api_key=key) as client:
         card = client.card(name)
-        spec = Spec.outline(card["spec"])
+        spec = Spec.stored(card["spec"], None)
         query = QueryChecker(spec, card["network"]["modes"]).check(**request)
         solution = client.solve(f"{card['name']}@{card['version']}", **request)
     return Answer(spec, query, Solution(**vars(solution)))

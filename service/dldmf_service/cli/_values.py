@@ -56,6 +56,14 @@ def _axis(text: str) -> dict[str, float] | list[float]:
     return {"start": start, "stop": stop, "num": count}
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _sensors(text: str) -> list[list[float]]:
+    return [_numbers(point) for point in text.split(";")]
+
+
 class _Parsed(click.ParamType[object]):
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name, self._parse = name, parse
@@ -88,11 +96,20 @@ def box_option(text: str, *, required: bool = False) -> Callable[..., Any]:
 
 def grid_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Where a solution is wanted."""
-    reductions = click.Choice(["mean", "integral", "min", "max"])
+    reductions = click.Choice(["mean", "integral", "min", "max", "flux"])
     for decorate in (
         field_option,
+        option(
+            "--outputs", type=_Parsed("name,...", _names), help="Names from the spec's [outputs]."
+        ),
+        option(
+            "--sensors",
+            type=_Parsed("x;x;...", _sensors),
+            help="Points, as 0.1;0.2 or in 2D 0,1;2,3.",
+        ),
+        option("--over", help="The region or the boundary that --reduce is over."),
         option("--reduce", type=reductions, help="Over --x, or without it over the domain."),
-        option("--t", type=AXIS, required=True, help="The same, for time."),
+        option("--t", type=AXIS, help="The same, for time, unless the problem is steady."),
         option("--y", type=AXIS, help="The same, for a model with two space dimensions."),
         option("--x", type=AXIS, help="START:STOP:COUNT, or a list such as 0,0.5,5."),
     ):

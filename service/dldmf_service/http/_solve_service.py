@@ -87,7 +87,12 @@ def _plan(model: Model, asked: SolveRequest) -> Plan:
 
 def _is_quick(model: Model, plan: Plan) -> bool:
     query = plan.query
-    if len(plan.solver_rows) or query.along or model.surrogate.backend.step_size is not None:
+    if (
+        len(plan.solver_rows)
+        or query.along
+        or plan.parts
+        or model.surrogate.backend.step_size is not None
+    ):
         return False
     if plan.exact_start and query.is_reduced and not model.spec.has_fixed_start:
         return False  # Each μ's start is searched for thin parts.

@@ -33,12 +33,12 @@ def _request(
     for key, value in config.items():  # R wraps a scalar in a list, and MATLAB unwraps a short one.
         if key in JacobianRequest.scalar_options() and isinstance(value, list) and len(value) == 1:
             config[key] = value[0]
-        elif key in ("x", "y", "t") and isinstance(value, (int, float)):
+        elif key in ("x", "y", "t", "outputs") and isinstance(value, (int, float, str)):
             config[key] = [value]
     defaults: dict[str, Any] = (
         {} if "points" in config else {"t": [model.card.validation.region.t_max]}
     )
-    if not {"points", "reduce"} & set(config):
+    if not {"points", "sensors", "outputs", "reduce"} & set(config):
         defaults |= zip(model.spec.axes, model.spec.domain.even_axes(_DEFAULT_SIDE), strict=True)
     return validate(defaults | config | {"model": model.reference, "mu": mu}, schema)
 

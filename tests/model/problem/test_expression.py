@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dldmf_model import SpecError
 from dldmf_model.problem import evaluate
-from dldmf_model.problem._expression import parse
+from dldmf_model.problem._parser import parse
 
 X = np.array([0.3, 1.7])
 

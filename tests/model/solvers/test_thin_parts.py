@@ -11,7 +11,7 @@ from scipy.integrate import quad
 from scipy.special import erf
 
 from dldmf_model.problem import EvaluationPoints, Goal, Output, evaluate
-from dldmf_model.problem._expression import FUNCTIONS, parse
+from dldmf_model.problem._parser import FUNCTIONS, parse
 from dldmf_model.problem.detail._enclosure import Encloser, Enclosure
 from dldmf_model.solvers import Task, make_solver
 from tests.support import spec_of

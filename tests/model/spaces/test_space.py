@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from dldmf_model.problem._domain import BoundedBox, PeriodicBox
-from dldmf_model.spaces import FourierLine, FourierPlane, LegendreBasis
+from dldmf_model.spaces import FourierLine, FourierPlane
+from dldmf_model.spaces._legendre import LegendreBasis
 
 LINE, PLANE = ((1.0, 3.0),), ((1.0, 3.0), (-4.0, 0.5))
 SPACES = {

@@ -11,7 +11,18 @@ from functools import lru_cache
 import numpy as np
 
 from ...support import Doubles, MuBatch, chunks
-from .._expression import MAX_LENGTH, Expression, is_local, names, show, substitute
+from .._calculus import is_derivative
+from .._expression import (
+    MAX_LENGTH,
+    Call,
+    Expression,
+    call,
+    is_local,
+    names,
+    show,
+    substitute,
+    total,
+)
 from .._spec import Spec
 from ._scan import FIRST_CELLS, SMOOTH, Range, Scan, find_anchors, nonlinear_parts, scan_lines
 
@@ -49,8 +60,10 @@ class DetailFinder:
         self, spec: Spec, formulas: Iterable[Expression], variables: Sequence[str]
     ) -> None:
         self._spec, self._variables, known = spec, variables, _fieldless_derived(spec)
-        whole = (substitute(formula, known) for formula in formulas)
-        parts = dict.fromkeys(p for f in whole for p in nonlinear_parts(f, set(variables)))
+        whole = (_undifferentiated(substitute(formula, known)) for formula in formulas)
+        pieces = (p for f in whole for p in nonlinear_parts(f, set(variables)))
+        variants = (variant for part in pieces for variant in spec.pieces.variants(part))
+        parts = dict.fromkeys(p for f in variants for p in nonlinear_parts(f, set(variables)))
         self._parts = {part: [v for v in variables if v in names(part)] for part in parts}
         used = set().union(*map(names, parts))
         self._columns = [i for i, name in enumerate(spec.parameters) if name in used]
@@ -60,7 +73,7 @@ class DetailFinder:
     def find(self, mu: MuBatch, end: float = 0.0) -> list[Detail]:
         """For each μ, over the domain and from time 0 to `end`."""
         # Rounded up, so that most requests find the scan of an earlier one.
-        horizon = self._spec.horizon
+        horizon = self._spec.horizon or 1.0
         end = max(end, horizon * 2.0 ** math.ceil(math.log2(min(max(end / horizon, 1), 1e100))))
         if not self._columns:
             return [self._for_any_mu(end)] * len(mu)
@@ -121,12 +134,11 @@ class DetailFinder:
 class SpecDetailFinder:
     def __init__(self, spec: Spec) -> None:
         starts = [start for start in spec.initial if not isinstance(start, np.ndarray)]
-        targets = [end.target for ends in spec.boundary for end in ends or ()]
         self.start = DetailFinder(spec, starts, spec.axes)
         self._equation = DetailFinder(
-            spec, (*spec.rates, *spec.derived.values()), (*spec.axes, "t")
+            spec, (*spec.balances, *spec.derived.values()), (*spec.axes, "t")
         )
-        self._boundary = DetailFinder(spec, targets, ("t",))
+        self._boundary = DetailFinder(spec, spec.boundary_formulas, ("t",))
 
     def find(self, mu: MuBatch, end: float) -> list[SpecDetail]:
         """For each μ. Rows with the same detail share one object."""
@@ -145,3 +157,11 @@ def _fieldless_derived(spec: Spec) -> dict[str, Expression]:
         if is_plain and len(show(whole)) <= MAX_LENGTH:
             known[name] = whole
     return known
+
+
+def _undifferentiated(formula: Expression) -> Expression:
+    """A derivative has its jumps and peaks where what it differentiates does."""
+    if not isinstance(formula, Call):
+        return formula
+    arguments = [_undifferentiated(part) for part in formula.arguments]
+    return total(arguments) if is_derivative(formula) else call(formula.function, *arguments)

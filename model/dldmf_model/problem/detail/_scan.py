@@ -10,7 +10,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ...support import Array, Coordinates, Doubles, TooLargeError
-from .._expression import INVERSE_LAPLACIAN, Call, Expression, evaluate, names
+from .._expression import INVERSE_LAPLACIAN, PIECEWISE, Call, Expression, evaluate, names
 from ._enclosure import Encloser, Enclosure
 
 Range = tuple[float, float]
@@ -97,7 +97,7 @@ def nonlinear_parts(formula: Expression, variables: set[str]) -> Iterator[Expres
         yield from nonlinear_parts(top, variables)
         if not names(bottom).isdisjoint(variables):
             yield Call("/", (1.0, bottom))
-    elif formula.function in ("+", "-", "*", INVERSE_LAPLACIAN):
+    elif formula.function in ("+", "-", "*", INVERSE_LAPLACIAN) or formula.function[0] == PIECEWISE:
         for argument in formula.arguments:
             yield from nonlinear_parts(argument, variables)
     else:

@@ -113,7 +113,9 @@ class Characteristics:
             order for name, (_, (order,)) in spec.derivatives.items() if name in used | {field}
         )
         for order in range(1, highest + 1):
-            start, reaction = (differentiate(f, along_axis(spec, "x")) for f in (start, reaction))
+            start, reaction = (
+                differentiate(f, along_axis(spec.derivatives, "x")) for f in (start, reaction)
+            )
             self._odes[f"{field}_{'x' * order}"] = (start, reaction)
 
     def solve(self, where: EvaluationPoints, reduction: Reduction | None) -> list[Result]:

@@ -123,18 +123,13 @@ class Discretiser:
                 series[output] = Series(slope, 0 * hidden, missed * self.initial.finest_wave)
             else:
                 series[output] = _difference(basis, stencil, output.along, own, asked)
-        # Each copy's own eigenfunctions are only as exact as their largest eigenvalue allows.
-        noise = max(_NOISE, 10 * _EPSILON * basis.modes**4 * spec.has_varying_boundary)
         for name in stencil.variables:
             size = np.maximum(basis.rms(by_copy[:, 0, :, : len(spec.fields)]), control.floor)
             differences = stencil.differences(name, by_copy[:, :, :, : len(spec.fields)])
             first, second = ((basis.rms(d) / size).max(axis=(1, 2)) for d in differences)
-            stencil.adapt(name, first, second, noise, accuracy)
+            stencil.adapt(name, first, second, _NOISE, accuracy)
 
-        # On an interval, fine eigenfunctions also carry the ends' values.
-        return SpectralSolution(
-            basis, series, sharpness[::copies] * basis.domain.is_periodic, start_range[::copies]
-        )
+        return SpectralSolution(basis, series, sharpness[::copies], start_range[::copies])
 
     def _left_out(
         self, basis: Basis, start: Array, mu: MuBatch, t: Float64[ndarray, "mu time"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ...problem import Spec
-from ...spaces import Basis, FourierLine, FourierPlane, LegendreBasis, make_basis
+from ...spaces import Basis, FourierLine, FourierPlane, make_basis
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,6 @@ class Effort:
 _EFFORT: dict[type[Basis], Effort] = {
     FourierLine: Effort(tuple(2**power for power in range(5, 15)), 2.0, 512, 8e7, 4e5),
     FourierPlane: Effort((12, 16, 24, 36, 54, 80, 120), 2.0, 128, 4e8, 1e8),
-    LegendreBasis: Effort((16, 32, 64, 128, 192, 288, 432, 648, 972), 1.6, 512, 6e7, 4e5),
 }
 
 

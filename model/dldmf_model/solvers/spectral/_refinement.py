@@ -191,8 +191,6 @@ class Refinement:
     def _rows_that_fit(self, basis: Basis, times: int, copies: int) -> int:
         # At least 32 times are counted, to keep the steps' own working arrays in the cache.
         fitting = _MODES_AT_ONCE // (max(times, 32) * len(self._spec.outputs) * basis.size // 2)
-        if self._spec.has_varying_boundary:  # Then each μ has its own eigenfunctions.
-            fitting = min(fitting, 4 * _MODES_AT_ONCE // basis.size**2)
         return max(1, fitting // copies)
 
     def _has_edges(self, detail: SpecDetail) -> bool:

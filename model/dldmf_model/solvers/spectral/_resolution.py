@@ -24,7 +24,7 @@ from ...problem import (
     is_local,
     names,
 )
-from ...spaces import Basis, initial_spectrum, make_basis, make_system
+from ...spaces import Basis
 from ...support import Array, Doubles, MuBatch
 
 
@@ -113,15 +113,6 @@ class Resolution:
                     label = f"a moving or slanting part of {what}"
                     yield _ThinParts(label, axis, np.array([np.mean(ends)]), np.array([width]))
 
-        begins, lengths = detail.boundary.scans["t"].thin_parts([0.0]).T
-        if len(begins):
-            # A pulse at an end reaches only so far into the domain.
-            since = t[:, None] - begins
-            lasted = np.where(since > 0, np.maximum(lengths, since * self._is_linear), np.inf)
-            depth = np.sqrt(self._diffusivity(mu)[:, None] * lasted.min(axis=1))
-            label = "the layer that a boundary pulse makes at {}"
-            yield _ThinParts(label, 0, np.array(spec.domain.intervals[0][:1]), depth[..., None])
-
     def _spread(self, mu: MuBatch, age: Float64[ndarray, " time"]) -> Float64[ndarray, "#mu #time"]:
         """[mu, time]: how far diffusion has carried a thin part, before decay stopped it."""
         if not self._is_linear:
@@ -130,16 +121,6 @@ class Resolution:
         decay = sum((abs(evaluate(factor, values)) for factor in self._decays), np.zeros(len(mu)))
         lasted = np.minimum(age, 1 / decay[:, None])
         return np.sqrt(constant_diffusivity(self._spec, mu).min(axis=1)[:, None] * lasted)
-
-    def _diffusivity(self, mu: MuBatch) -> Float64[ndarray, " mu"]:
-        """[mu]: the least among the fields with boundary conditions, on average at the start."""
-        spec, basis = self._spec, make_basis(self._spec, 16)
-        system, found = make_system(spec, basis, mu), constant_diffusivity(spec, mu)
-        state = system.to_state(initial_spectrum(spec, basis, mu)[:, None])
-        for field, _, factor in system.varying_factors(state, np.zeros((len(mu), 1))):
-            found[:, field] += factor.mean(axis=(1, 2))
-        has_ends = [ends is not None for ends in spec.boundary]
-        return np.where(found > 0, found, np.inf)[:, has_ends].min(axis=1)
 
 
 def constant_diffusivity(spec: Spec, mu: MuBatch) -> Float64[ndarray, "mu field"]:

@@ -1,7 +1,9 @@
 """The spectral solver."""
 
 import math
+import operator
 from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 from jaxtyping import Float64
@@ -28,6 +30,8 @@ class SpectralSolver(NumericalSolver):
     The finer one is returned, and their difference anywhere in the domain gives its errors.
     """
 
+    goal_shares = (0.25, 0.5)  # Only its pointwise errors come with a margin of their own.
+
     def __init__(
         self, spec: Spec, magnitude: Sequence[float], rate: float, most_modes: float
     ) -> None:
@@ -35,7 +39,12 @@ class SpectralSolver(NumericalSolver):
         self._effort = effort_for(spec, most_modes)
         self._discretiser = Discretiser(self.floors, self.initial, Resolution(spec))
 
-    def _fill(self, mu: MuBatch, task: Task, results: Sequence[Result]) -> dict[int, str]:
+    def _fill(
+        self, mu: MuBatch, tasks: Sequence[Task], results: Sequence[Sequence[Result]]
+    ) -> dict[int, str]:
+        return reduce(operator.or_, map(partial(self._fill_one, mu), tasks, results))
+
+    def _fill_one(self, mu: MuBatch, task: Task, results: Sequence[Result]) -> dict[int, str]:
         effort, where, copies = self._effort, task.where, copies_for(self.spec, task.outputs)
         budget = Budget(effort.work_for_a_call * min(copies, 2), task.raise_if_cancelled)
         is_local = np.isfinite(transport_speeds(self.spec, mu)) & can_follow(

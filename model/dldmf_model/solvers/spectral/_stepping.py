@@ -1,13 +1,13 @@
 """Time integration by exponential Runge–Kutta steps, with a step size for each μ."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from jaxtyping import Float64, Inexact
 from numpy import ndarray
 
-from ...spaces import Spectra, SpectralSystem
+from ...spaces import Eigenmodes, Spectra, SpectralSystem, cross_terms
 from ...support import Array, Doubles, chunks, finite_difference
 from .._budget import Budget
 
@@ -77,7 +77,25 @@ def step(
 
     Also returns how far the result lies from the scheme's own second-order stage.
     """
-    value, damping = _linearise(system, u, t)
+    if not cross_terms(system.spec):
+        return _step(system, u, t, size, *_linearise(system, u, t))
+    modes = _eigenmodes(system)
+    start = modes.to_modes(u)
+    result, error = _step(modes, start, t, size, modes.nonlinear(start, t), 0.0)
+    return modes.from_modes(result), modes.from_modes(error)
+
+
+_eigenmodes = lru_cache(4)(Eigenmodes)
+
+
+def _step(
+    system: SpectralSystem | Eigenmodes,
+    u: Array,
+    t: Array,
+    size: Array,
+    value: Array,
+    damping: Array,
+) -> tuple[Array, Array]:
     first = value - damping * u
 
     def change(stage: Array, fraction: float) -> Array:

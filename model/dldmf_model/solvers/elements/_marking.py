@@ -1,0 +1,87 @@
+"""Deciding what to refine next: which cells to halve, and how much to shorten the steps."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float64, Int
+from numpy import ndarray
+
+from ...spaces import SimplexMesh
+from ...support import Array
+from ._comparison import Judged
+from ._indicators import Indicators
+
+_AIM = 0.3  # For an indicator, as a share of what is allowed.
+_MOST_FALL = 30.0  # What one pass tries to bring an error down by.
+
+
+class Refinements(NamedTuple):
+    halvings: Int[ndarray, "mu cell"]
+    tightening: Float64[ndarray, " mu"]
+    """Of the accuracy in time."""
+
+
+def _halvings(indicator: Float64[ndarray, "mu cell"], aim: Array) -> Int[ndarray, "mu cell"]:
+    """How often to halve each cell, to bring its indicator down to the aim."""
+    ratio = (indicator.T / (aim + 1e-300)).T
+    return (ratio > 1).astype(int) + (ratio > 40) + (ratio > 4000)
+
+
+def _largest(indicator: Float64[ndarray, "mu cell"], fall: Array) -> Int[ndarray, "mu cell"]:
+    """The same, to bring its largest value down by a factor."""
+    return _halvings(indicator, indicator.max(axis=1) / fall)
+
+
+def by_indicators(found: Indicators, *, is_damped: bool) -> Refinements:
+    """For μ whose indicators alone show the mesh to be too coarse."""
+    halvings = _halvings(found.lasting, _AIM)
+    if not is_damped:
+        halvings = np.maximum(halvings, _largest(found.steady, 8))
+    return Refinements(halvings, np.ones(len(halvings)))
+
+
+def after_failure(found: Indicators) -> Int[ndarray, "mu cell"]:
+    """For a run that broke down, which it may have done only for want of cells."""
+    return np.maximum(found.lasting > 1, _largest(found.pointwise, 8))
+
+
+def by_comparison(
+    found: Indicators,
+    judged: Sequence[Judged],
+    excess: Float64[ndarray, " mu"],
+    last_excess: float,
+    *,
+    is_damped: bool,
+) -> Refinements:
+    """For μ whose errors are `excess` times what is allowed, and were `last_excess` before."""
+    read = np.max([own.cell_excess for own in judged], axis=0)
+    fall = np.fmin(1.5 * np.where(np.isfinite(excess), excess, 4), _MOST_FALL)
+    halvings = _halvings(read, 0.5)
+    if not is_damped:
+        # The coarsest cell on a front's path sets its error, wherever that shows.
+        halvings = np.maximum(halvings, _largest(found.steady, fall.clip(min=8)))
+        return Refinements(halvings, fall.clip(max=3))
+    # An error that no cell's own indicator explains comes from the steps, or builds up on the way.
+    is_explained = np.maximum(found.lasting, read).max(axis=1) > excess.clip(max=10) / 3
+    is_stuck = excess > last_excess / 2
+    builds_up = ~is_explained & (is_stuck | (found.steady.max(axis=1) > excess / 4))
+    by_rms = np.max([own.rms_excess for own in judged], axis=0)
+    is_local = builds_up | (is_explained & (np.linalg.norm(by_rms, axis=1) > 1))
+    halvings = np.maximum(halvings, _halvings(found.lasting, _AIM))
+    for indicator, counts in (
+        (found.lasting, is_local),
+        (by_rms, is_local),
+        (found.steady, builds_up),
+        (read, builds_up),
+    ):
+        halvings = np.maximum(halvings, counts[:, None] * _largest(indicator, fall.clip(min=3)))
+    return Refinements(halvings, np.where(is_explained, 1.0 + is_stuck, (2 * fall).clip(max=12)))
+
+
+def to_hold(
+    thinnest: float, found: Indicators, mesh: SimplexMesh, degree: int
+) -> Int[ndarray, "mu cell"]:
+    """For cells that a thin part crosses unresolved. It would fade from both solutions alike."""
+    too_wide = 2 * mesh.sizes / (degree * thinnest)
+    return (found.pointwise > 1) * np.ceil(np.log2(too_wide.clip(1, 16))).astype(int)
