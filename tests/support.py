@@ -1,3 +1,4 @@
+import json
 import subprocess
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.servers import DLDMF, Process, Redis, Server, free_port, wait_until
-from dldmf_model import Checkpoint, Spec
+from dldmf_model import Checkpoint, NumericalModel, Spec
 from dldmf_model.problem import EvaluationPoints, Goal, Output
 from dldmf_model.runtime import choose_device
 from dldmf_model.runtime._accelerator import can_fuse
@@ -43,6 +44,15 @@ width = 32
 """
 
 
+def case(name):
+    return Spec.read(DATA / f"cases/{name}.toml")
+
+
+def expectations(spec):
+    lines = spec.text.splitlines()
+    return [json.loads(line.removeprefix("# expect:")) for line in lines if "# expect:" in line]
+
+
 def heat_spec():
     return Spec.parse(HEAT)
 
@@ -61,6 +71,30 @@ def spec_of(
     lines += ["[equation]", *(f'{field}_t = "{text}"' for field, text in equation.items())]
     lines += ["[initial]", *(f'{field} = "{text}"' for field, text in initial.items())]
     return Spec.parse("\n".join([*lines, more]))
+
+
+def bounded(equation, ends, initial=None, *, domain="x = [0, 1]", more="", t="[0, 1]"):
+    """The text of a spec with the parameter a. It is steady if it has no `initial`.
+
+    Each argument is for the one field u, or a dict by field.
+    """
+    equation, ends, initial = (
+        {"u": given} if isinstance(given, str) else given for given in (equation, ends, initial)
+    )
+    lines = ['name = "case"', "[parameters]", "a = { range = [0.5, 2] }", "[domain]", domain]
+    if initial:
+        lines += [f"t = {t}", "[initial]", *(f'{f} = "{text}"' for f, text in initial.items())]
+    lines += ["[equation]", *(f'{field} = "{text}"' for field, text in equation.items())]
+    for field, text in ends.items():
+        lines.append(f"[boundary.{field}]")
+        for condition in text.split(";"):
+            side, kind, formula = condition.split(maxsplit=2)
+            lines.append(f'{side} = {{ {kind} = "{formula}" }}')
+    return "\n".join([*lines, more])
+
+
+def untrained(text):
+    return NumericalModel(Spec.parse(text))
 
 
 def by_solver(spec, mu, t, accuracy, x, y=None, field=0, along=None):

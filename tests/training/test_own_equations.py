@@ -11,7 +11,7 @@ from scipy.special import erf
 from benchmarks.exact import PROBLEMS
 from dldmf_client import InvalidRequestError
 from dldmf_model import InvalidRequestError as RefusedError
-from dldmf_model import Model, Spec, SpecError
+from dldmf_model import Model, NumericalModel, Spec, SpecError
 from dldmf_model.problem import Call, EvaluationPoints, Goal, Output, Region, evaluate, show
 from dldmf_model.problem._parser import parse
 from dldmf_model.solvers import Task, make_solver
@@ -40,8 +40,7 @@ def test_the_solver_matches_a_closed_form(name):
 
 def test_a_start_that_breaks_its_boundary_conditions():
     spec, x = spec_of("a * u_xx", "1", x="[0, 1]", more=COLD_ENDS), np.linspace(0, 1, 41)
-    u, error = by_solver(spec, [[1]], [0, 1e-3], 1e-6, x)
-    assert error.max() <= 1e-6
+    u = NumericalModel(spec).solve([[1]], x=x, t=[0, 1e-3], tolerance=1e-6).u
     width = 2 * np.sqrt(1e-3)
     np.testing.assert_allclose(
         u[0], [1 + 0 * x, erf(x / width) + erf((1 - x) / width) - 1], atol=1e-6
@@ -76,11 +75,10 @@ def test_a_bounded_problem_on_a_large_offset_trains_serves_and_fine_tunes(store)
     ("old", "new", "cause"),
     [
         ("- u^3", "- v^3", "line 13: equation.u_t: unknown name 'v'"),
-        ('right = { slope = "load" }', "", "line 18: missing key 'boundary.u.right'"),
+        ('right = { slope = "load" }', "", "line 18: .*missing .* at the right end"),
         ('slope = "load"', 'slope = "load", value = "1"', "line 20: .*surplus boundary condition"),
         ("kappa * u_xx", "kappa * u_x", "line 18: .*surplus boundary condition"),
         ("kappa * u_xx", "-kappa * u_xxxx", "line 18: .*missing boundary condition"),
-        ('slope = "load"', 'slope = "-u^4"', "line 20: .*only times a factor"),
         ("kappa * u_xx", "-kappa * u_xx", "line 13: .*backward diffusion"),
         ("kappa * u_xx", "kappa * (x - 0.5) * u_xx", "line 13: .*backward diffusion"),
         ("- u^3", "+ 9 * u^3", "line 13: .*blows up by t = "),

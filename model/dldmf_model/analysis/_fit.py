@@ -16,7 +16,6 @@ from ..support import (
     NotConvergedError,
     as_list,
     as_rows,
-    chunks,
     finite_difference,
     is_sequence,
 )
@@ -68,18 +67,26 @@ class Fit:
         )
 
     def _rough_costs(self, mu: MuBatch) -> Float64[ndarray, " mu"]:
-        few, costs = self._search, np.empty(len(mu))
+        few, costs = self._search, np.full(len(mu), np.inf)
         request: dict[str, Any] = self._rough_request | {
             "points": self.request["points"][few],
             "fallback": self._fallback,
         }
-        for rows in chunks(len(mu), 512):
-            residual = (self.model.solve(mu[rows], **request).u - self.u[few]) / self.sigma[few]
-            costs[rows] = np.square(residual).sum(axis=1)
+        left = np.arange(len(mu))
+        while len(rows := left[:512]):
+            try:
+                residual = (self.model.solve(mu[rows], **request).u - self.u[few]) / self.sigma[few]
+                costs[rows], left = np.square(residual).sum(axis=1), left[len(rows) :]
+            except NotConvergedError as error:
+                # A part of the range with no solution, such as a runaway, cannot be the fit.
+                left = np.delete(left, error.rows)
+                if not len(left) and np.isinf(costs).all():
+                    raise
         return costs
 
     def best_of(self, candidates: MuBatch) -> Float64[ndarray, "_best parameter"]:
-        return candidates[self._rough_costs(candidates).argsort()[: self._starts]]
+        costs = self._rough_costs(candidates)
+        return candidates[costs.argsort()[: min(self._starts, np.isfinite(costs).sum())]]
 
     def along_each_axis(
         self, centre: Float64[ndarray, " parameter"]
@@ -107,20 +114,29 @@ class Fit:
         width, size = (box.high - box.low)[free], np.abs(self.u - self.u.mean()).max() or 1.0
         weight = self.sigma.min() / (self.sigma * size)
 
+        is_under_way = False
+
         def at(unit: Doubles) -> Doubles:
             mu = box.low.copy()
             mu[free] += width * unit
             return mu.clip(box.low, box.high)
 
         def residual(unit: Doubles) -> Doubles:
-            return (self.model.solve(at(unit), **self.request).u - self.u) * weight
+            try:
+                return (self.model.solve(at(unit), **self.request).u - self.u) * weight
+            except NotConvergedError:
+                if not is_under_way:
+                    raise
+                return np.full(len(self.u), np.inf)  # scipy then takes a shorter step.
 
         def slope(unit: Doubles) -> Doubles:
+            nonlocal is_under_way
+            is_under_way = True
             return self.jacobian(at(unit), is_rough=True) * width * weight[:, None]
 
         found = []
         for start in starts:
-            unit = (start - box.low)[free] / width
+            unit, is_under_way = (start - box.low)[free] / width, False
             found.append(
                 at(
                     least_squares(

@@ -58,7 +58,7 @@ class _Term(NamedTuple):
 
     @property
     def factor(self) -> Expression:
-        return over(reduce(times, self.above, 1.0), reduce(times, self.below, 1.0))
+        return over(reduce(times, [1.0, *self.above]), reduce(times, [1.0, *self.below]))
 
 
 class ConservationForm:

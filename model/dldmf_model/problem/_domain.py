@@ -31,7 +31,7 @@ Symmetry: TypeAlias = Literal["cylinder", "sphere"]
 
 @dataclass(frozen=True)
 class Domain(ABC):
-    """Coordinates, their ranges, and named regions and boundaries. It knows nothing of fields or time.
+    """Coordinates and their ranges, regions and boundaries. It knows nothing of fields or time.
 
     The contract, which `tests/model/problem/test_domain.py` checks for every kind:
 

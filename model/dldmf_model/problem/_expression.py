@@ -88,7 +88,7 @@ def over(top: Expression, bottom: Expression) -> Expression:
 
 
 def total(terms: Iterable[Expression]) -> Expression:
-    return reduce(plus, terms, 0.0)
+    return reduce(plus, [0.0, *terms])
 
 
 def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:

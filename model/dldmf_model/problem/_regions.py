@@ -45,8 +45,8 @@ class Pieces:
         if (owner < 0).any():
             if default is None:
                 raise SpecError(
-                    f"{name} has no value for {self._describe(np.argwhere(owner < 0)[0])}. Extend a "
-                    "region over that part, or give a value under [constants]"
+                    f"{name} has no value for {self._describe(np.argwhere(owner < 0)[0])}. Extend "
+                    "a region over that part, or give a value under [constants]"
                 )
             formulas.append(default)
         distinct = {formula: place for place, formula in enumerate(dict.fromkeys(formulas))}

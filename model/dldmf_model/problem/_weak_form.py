@@ -277,7 +277,7 @@ class WeakForm:
 
     @cached_property
     def is_continuous(self) -> list[bool]:
-        """False for a field without derivatives in space, which may jump where a coefficient does."""
+        """False for a field with no derivatives in space. It may jump where a coefficient does."""
         used = set().union(*(names(part) for terms in self.volume for part in terms))
         return [
             any(part != 0.0 for part in terms[1:]) or not used.isdisjoint(self.gradient(index))

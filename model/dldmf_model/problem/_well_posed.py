@@ -153,5 +153,8 @@ def _check_inflows(weak: WeakForm, field: int, mu: MuBatch) -> None:
     for side, (kind, _) in spec.conditions[field].items():
         if kind == "value" and (_on_boundary(weak, field, side, mu, spec.horizon)[0] > 0).all():
             name = spec.fields[field]
-            cause = f"a surplus boundary condition: {name} flows out at the {side} end, which takes none"
+            cause = (
+                f"a surplus boundary condition: {name} flows out at the {side} end, "
+                "which takes none"
+            )
             raise spec_error_at(spec.text, f"boundary.{name}", cause)

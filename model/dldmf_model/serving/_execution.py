@@ -233,8 +233,8 @@ class PlanExecutor:
                 self._trained.card.validation.region if self._trained else self._solver.spec.region
             )
             raise NonFiniteError(
-                f"the answer for {self._router.describe(query, rows)} is not finite in {values.dtype}; "
-                f"the model is for {region}. Ask nearer to that",
+                f"the answer for {self._router.describe(query, rows)} is not finite in "
+                f"{values.dtype}; the model is for {region}. Ask nearer to that",
                 rows.tolist(),
             )
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Float64
 from numpy import ndarray
-from numpy.typing import DTypeLike
 
 from ..problem import Goal
 from ..solvers import NumericalSolver, Solved, Task
@@ -67,11 +67,7 @@ def solve_numerically(
 
 def _goals(query: Query, of_rms: float, of_values: float) -> list[Goal]:
     return [
-        Goal(
-            of_rms * relative,
-            of_values * relative,
-            of_values * absolute,
-        )
+        Goal(of_rms * relative, of_values * relative, of_values * absolute)
         for relative, absolute in query.limits().reshape(-1, 2)
     ]
 
@@ -85,11 +81,11 @@ def _with_rounding(solved: Solved, query: Query) -> NumericalAnswer:
     return NumericalAnswer(solved.values, np.array(errors), solved.failures)
 
 
-def relative_rounding(dtype: DTypeLike) -> float:
-    return max(float(np.finfo(dtype).eps) / 2, _LEAST_ROUNDING)  # type: ignore[arg-type]
+def relative_rounding(dtype: type | np.dtype[Any]) -> float:
+    return max(float(np.finfo(dtype).eps) / 2, _LEAST_ROUNDING)
 
 
-def too_fine_for(dtype: DTypeLike) -> str:
+def too_fine_for(dtype: type | np.dtype[Any]) -> str:
     return f"the tolerance is finer than {np.dtype(dtype)} can hold"
 
 

@@ -133,7 +133,10 @@ class Model(NumericalModel):
             self._reach = _MOST_STEPPED_HORIZONS * self.region.t_max
         remedy = "its errors have yet to be measured again. Run `dldmf models upgrade`"
         if self.is_measured:
-            remedy = f"it was trained for {self.region}. Use the fallback 'solver', or fine-tune it there"
+            remedy = (
+                f"it was trained for {self.region}. Use the fallback 'solver', or fine-tune it "
+                "there"
+            )
         solver = make_solver(centred, card.scales.magnitude, card.scales.rate)
         trained = Trained(self.surrogate, on_cpu, card)
         self._connect(solver, ErrorModel(spec, checkpoint.error_model), remedy, trained)

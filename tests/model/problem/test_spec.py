@@ -37,11 +37,15 @@ def test_bad_initial_data_are_named(tmp_path, samples, cause):
         Spec.parse(text)
 
 
-def test_another_encoding_is_named(tmp_path):
-    path = tmp_path / "heat.toml"
-    path.write_text(HEAT, encoding="utf-16")
-    with pytest.raises(SpecError, match="not UTF-8"):
-        Spec.read(path)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_a_spec_that_was_pasted_and_saved_by_notepad_reads_as_a_clean_one(tmp_path, encoding):
+    text = f'description = "At 20 °C"{HEAT}'
+    mark = "\ufeff" if encoding == "utf-16-be" else ""
+    pasted = text.replace(" = ", "\u00a0=\u00a0").replace(" * ", "\u00a0* ").replace("\n", "\r\n")
+    (tmp_path / "heat.toml").write_bytes((mark + pasted).encode(encoding))
+    found, clean = Spec.read(tmp_path / "heat.toml"), Spec.parse(text)
+    for name in ("description", "parameters", "balances", "initial", "domain"):
+        assert getattr(found, name) == getattr(clean, name)
 
 
 @pytest.mark.parametrize(

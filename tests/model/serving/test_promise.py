@@ -1,7 +1,5 @@
 """Every number returned keeps its tolerance: values, reductions and derivatives, on every route."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -16,19 +14,19 @@ from dldmf_model.runtime import Surrogate
 from dldmf_model.runtime.cuda import TorchBackend
 from dldmf_model.solvers import Task
 from dldmf_training import finetune, survey, train
-from tests.support import DATA, DEVICES, HEAT, by_solver, dldmf, heat_solution, spec_of
+from tests.support import (
+    DEVICES,
+    HEAT,
+    by_solver,
+    case,
+    dldmf,
+    expectations,
+    heat_solution,
+    spec_of,
+)
 
 X, MU = protocol.X, [3, 0.5, 2]
 STARTS = {"cdr": protocol.gaussian, "cdr-sine": protocol.sine}
-
-
-def case(name):
-    return Spec.read(DATA / f"cases/{name}.toml")
-
-
-def expectations(spec):
-    lines = spec.text.splitlines()
-    return [json.loads(line.removeprefix("# expect:")) for line in lines if "# expect:" in line]
 
 
 @pytest.mark.parametrize("fallback", ["solver", "always"])
@@ -232,11 +230,13 @@ def test_what_check_accepts_trains_and_gives_the_right_values(store, name, monke
         np.testing.assert_allclose(found.u.ravel(), expected["u"], atol=expected["within"], rtol=0)
 
 
-def test_check_and_train_refuse_alike(store):
-    refusal = dldmf("check", DATA / "cases/narrow-density.toml")
+def test_check_and_train_refuse_alike(store, tmp_path):
+    spec = spec_of("a * u_xx - 1e7 * u * step(x - 0.4) * step(0.400001 - x)", "1")
+    (tmp_path / "thin.toml").write_text(spec.text)
+    refusal = dldmf("check", tmp_path / "thin.toml")
     assert (refusal.returncode, "Ready" in refusal.stdout) == (1, False)
-    with pytest.raises(SpecError, match=r"initial condition near x = 5.* too thin") as error:
-        train(case("narrow-density"), store)
+    with pytest.raises(SpecError, match=r"near x = 0\.4.* too thin") as error:
+        train(spec, store)
     assert str(error.value) in refusal.stderr
 
 

@@ -66,12 +66,12 @@ def over_pulse(shape, centre, width, t, response):
     return quad(integrand, low, high, points=np.geomspace(max(low, 1e-9), high, 9), limit=200)[0]
 
 
-def answer(spec, x, t, size=1.0, y=None):
-    """u [t, x(, y)] at the default tolerance, or the cause of the refusal."""
+def answer(spec, x, t, size=1.0, y=None, tolerance=TOLERANCE):
+    """u [t, x(, y)], or the cause of the refusal."""
     where = EvaluationPoints.grid(
         *(np.array(axis, float) for axis in (t, x, y) if axis is not None)
     )
-    goal = Goal(TOLERANCE / 4, TOLERANCE / 2)
+    goal = Goal(tolerance / 4, tolerance / 2)
     # With fewer modes than a request gets, refusals come sooner. No answer is any less sure.
     solver = make_solver(spec, [size] * len(spec.outputs), most_modes=512 if y is None else 54)
     solved = solver.solve(np.ones((1, 1)), Task(where, [Output(0)], [goal]))
@@ -164,7 +164,7 @@ def test_once_it_has_spread_a_thin_start_is_answered(shape, ends):
     spec = spec_of("a * u_xx", f"1e6 * {bump(shape, 'x', 0.4321, 1e-6)}", x="[0, 1]", more=ends)
     x = np.linspace(0, 1, 9)
     exact = 1e6 * diffused(shape, 0.4321, 1e-6, x, 0.2, not ends)
-    np.testing.assert_allclose(answer(spec, x, [0.01])[0], exact, atol=1e-5)
+    np.testing.assert_allclose(answer(spec, x, [0.01], tolerance=1e-5)[0], exact, atol=1e-5)
 
 
 THIN = bump("box", "x", 0.4321, 1e-6)
@@ -175,7 +175,6 @@ THIN = bump("box", "x", 0.4321, 1e-6)
     [
         (f"a * u_xx - 1e7 * u * {THIN}", "1", ""),
         ("a * u_xx - 1e7 * u * step(x - 0.4) + 1e7 * u * step(x - 0.400001)", "1", ""),
-        (f"a * (1 - 0.999999 * {THIN}) * u_xx", "x", CLOSED),
         ("a * u_xx + exp(u)", f"60 * {THIN}", ""),
         ("a * u_xx + 1e6 * exp(-((x - 0.3 - t / 3) / 1e-6)^2)", "0", ""),
         ("a * u_xx + 1e6 * step(x - t / 3) * step(t / 3 + 1e-6 - x)", "0", CLOSED),

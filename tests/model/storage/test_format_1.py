@@ -83,7 +83,7 @@ def test_the_solver_answers_until_a_version_is_measured(old):
 
 def test_a_foil_between_the_grids_points_heats_its_slab(either):
     found = Model(either.read("film")).solve([200], x=[0.1234], t=[86400])
-    assert abs(found.u.item() - 29.7479) <= found.error_absolute[0] <= 0.1
+    assert abs(found.u.item() - 29.7479) - 5e-5 <= found.error_absolute[0] <= 0.1  # As rounded.
 
 
 def test_the_surface_of_a_brake_at_the_end_of_its_pulse(either):

@@ -163,7 +163,9 @@ class Comparison:
             is_zero_at_first = (
                 output.along in spec.parameters and spec.has_fixed_start and not spec.is_steady
             )
-            return (*(np.zeros((2, count)) if is_zero_at_first else (low, high)), np.ones(count))
+            if is_zero_at_first:
+                low, high = np.zeros(count), np.zeros(count)
+            return low, high, np.ones(count)
         reader = request.reader if output.along is None else output_reader(spec, output.field, None)
         steps = slice(None, None, -1 - history.t.shape[1] // _MOST_STEPS_FOR_A_SPAN)
         some = State(history.system, *(part[:, steps] for part in history[1:]))
@@ -191,6 +193,5 @@ class Comparison:
         ]
         for place, t, probe in self._tiles(request):
             values = self._read(0, t, request.output.along, probe.read)[0][chosen]
-            result.value[rows, *place] = values.reshape(
-                len(rows), *result.value[:1, *place].shape[1:]
-            )
+            tile = result.value[:, *place]
+            tile[rows] = values.reshape(len(rows), *tile.shape[1:])

@@ -81,7 +81,7 @@ def _why_it_ended(run: Run, row: int) -> str:
     parts = assembly.parts(term.test for term in assembly.terms.terms)
     for term, part in zip(assembly.terms.terms, parts, strict=True):
         if not (is_finite := np.isfinite(integrands[0, 0, part])).all():
-            side, name = term.test.side, assembly.terms.weak.unknowns[term.test.index]
+            side, name = term.test.side, assembly.terms.weak.unknowns[term.test.unknown]
             what = f"the equation of {name}" if side is None else f"a condition of {name}"
             where = _where(spec, assembly.points[side].x[is_finite.argmin()], t[row, -1])
             return f"{what} is not finite {where}. Check its divisions, roots and logarithms"
@@ -97,15 +97,16 @@ def _why_it_ended(run: Run, row: int) -> str:
     field = growth.argmax()
     moved = abs(values[-1, field] - earlier[-1, field])
     name, where = spec.fields[field], _where(spec, x[moved.argmax()], t[row, -1])
+    reached = values[-1, field, moved.argmax()]
     if growth[field] > _BLOWN_UP:
         return (
             f"the solution blows up by t = {t[row, -1]:.3g}: {name} reaches "
-            f"{values[-1, field, moved.argmax()]:.2g} {where}. Check the signs and the parameters, "
+            f"{reached:.2g} {where}. Check the signs and the parameters, "
             "or ask for earlier times"
         )
     return (
-        f"the steps shrink to nothing {where}, where {name} is {values[-1, field, moved.argmax()]:.4g}"
-        ". A formula is singular there or switches back and forth; smooth it, as with tanh"
+        f"the steps shrink to nothing {where}, where {name} is {reached:.4g}. "
+        "A formula is singular there or switches back and forth; smooth it, as with tanh"
     )
 
 
@@ -162,7 +163,7 @@ class Diagnosis:
                     f" Its error is still {error:.2g}, which is a tolerance of {tolerance:.2g}."
                 )
         return (
-            f"{request.output.name(spec)} is too sharp {_where(spec, mesh.centres[cell], t)}: {limit} "
-            f"on {mesh.count:,} cells.{reached} Try a larger tolerance, other times, a point further "
-            "from a jump, or some diffusion"
+            f"{request.output.name(spec)} is too sharp {_where(spec, mesh.centres[cell], t)}: "
+            f"{limit} on {mesh.count:,} cells.{reached} Try a larger tolerance, other times, a "
+            "point further from a jump, or some diffusion"
         )

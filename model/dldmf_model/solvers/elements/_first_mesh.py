@@ -14,7 +14,7 @@ from numpy import ndarray
 
 from ...problem import Scan, Spec, SpecDetail, Tape, TooIntricateError, WeakForm, start_values
 from ...spaces import SimplexMesh
-from ...support import Coordinates, MuBatch
+from ...support import Array, Coordinates, MuBatch
 
 _BASE_CELLS = 3
 _CELL_IN_LAYERS, _CELL_IN_PEAKS, _GROWTH = 3.0, 3.0, 4.0
@@ -35,7 +35,7 @@ class LocalScales:
     ) -> Float64[ndarray, "4 mu field point"]:
         """The mass, the diffusivity, the decay and the speed. None but the decay is negative."""
         spec, values = self._weak.spec, self._tape.bind(start_values(self._weak.spec, mu, points))()
-        found = np.empty((len(values), len(mu), len(points)))
+        found: Array = np.empty((len(values), len(mu), len(points)))
         for row, own in zip(found, values, strict=True):
             row[:] = own
         found = found.reshape(len(spec.fields), -1, len(mu), len(points)).transpose(1, 2, 0, 3)

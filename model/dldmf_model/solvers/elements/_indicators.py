@@ -71,8 +71,8 @@ def find_indicators(
         is_worse = own.max(axis=1) > lasting
         times = np.where(is_worse, np.take_along_axis(t[:, part], own.argmax(axis=1), 1), times)
         lasting = np.where(is_worse, own.max(axis=1), lasting)
-    worst = (
+    of_rms, on_average, of_values = (
         own.reshape(-1, copies, mesh.count).max(axis=1)
         for own in (lasting * shares, steady * shares, 2 * largest)
     )
-    return Indicators(*worst, times[::copies])
+    return Indicators(of_rms, on_average, of_values, times[::copies])

@@ -1,4 +1,4 @@
-"""What a run keeps of its steps: the end of each, and the polynomial of each that holds an output."""
+"""What a run keeps of its steps: their ends, and the polynomials of those that hold an output."""
 
 from collections.abc import Sequence
 

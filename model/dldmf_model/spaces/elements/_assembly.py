@@ -132,7 +132,7 @@ class Assembly:
         return np.split(places, np.cumsum([len(own) for own in keys[:-1]], dtype=int))
 
     def _columns(self, slot: Slot) -> Array:
-        return self.cell_unknowns[slot.index][self.points[slot.side].cells]
+        return self.cell_unknowns[slot.unknown][self.points[slot.side].cells]
 
     def _on_its_boundary(self, slot: Slot) -> Array:
         return self._columns(slot)[abs(self._basis(slot.side, ())) > 1e-9]

@@ -75,7 +75,7 @@ class ElementSystem(System):
             self._slopes(*self._arguments(unknowns, rate, t)), self._entries, t.shape
         )
         stiffness, *mass = self._split(self.assembly.varying_assembly.scatter(values[:, 0]))
-        return self._stiffness + stiffness, sum(mass, self._mass)
+        return self._stiffness + stiffness, self._mass + mass[0] if mass else self._mass
 
     def _arguments(self, unknowns: Array, rate: Array, t: Array) -> list[Array]:
         values, rates = (

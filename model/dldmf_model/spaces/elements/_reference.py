@@ -53,7 +53,7 @@ class ReferenceElement:
         )
 
     def _beyond(self, degree: int) -> Float64[ndarray, "point point"]:
-        """From values at the quadrature points to what polynomials of a lower degree miss of them."""
+        """From values at the quadrature points to what polynomials of a lower degree miss."""
         lower = self.monomials(self.points)[:, self._powers.sum(axis=1) <= degree]
         weighted = lower.T * self.weights
         return (np.eye(len(lower)) - lower @ np.linalg.solve(weighted @ lower, weighted)).T

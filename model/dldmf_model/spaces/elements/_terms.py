@@ -26,7 +26,7 @@ class Slot(NamedTuple):
     """An unknown or a test function at the quadrature points of the volume or of a boundary."""
 
     side: str | None
-    index: int
+    unknown: int
     order: Order = ()
 
 
@@ -58,7 +58,7 @@ class WeakTerms:
     def __init__(self, spec: Spec) -> None:
         self.spec, self.weak = spec, (weak := weak_form(spec))
         slopes = [tuple(row) for row in np.eye(len(spec.axes), dtype=int).tolist()]
-        terms = []
+        terms: list[Term] = []
         for index, (source, *flux) in enumerate(weak.volume):
             if spec.is_steady:  # A mass lets Newton's method fall back on steps in a false time.
                 source = plus(source, times(weak.signs[index], rate_name(weak.unknowns[index])))
@@ -71,7 +71,9 @@ class WeakTerms:
                     terms.append(Term(Slot(side, index), times(-1.0, weak.inflow(index, side))))
         self.terms = [term for term in terms if term.formula != 0.0]
 
-        spellings = {rate_name(name): (index, (), True) for index, name in enumerate(weak.unknowns)}
+        spellings: dict[str, tuple[int, Order, bool]] = {
+            rate_name(name): (index, (), True) for index, name in enumerate(weak.unknowns)
+        }
         for name, (owner, order) in weak.derivatives.items():
             spellings[name] = (weak.unknowns.index(owner), order if any(order) else (), False)
         entries, inputs = [], (dict[str, Slot](), dict[str, Slot]())
