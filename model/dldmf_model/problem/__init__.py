@@ -22,6 +22,7 @@ from ._expression import (
 from ._output import ERROR_FLOOR, Errors, Floors, Goal, Output, Result, guaranteed_span
 from ._parameters import MOST_CORNERS, Parameter, ParameterBox, Region
 from ._points import EvaluationPoints
+from ._poles import undefined_beyond_poles
 from ._probe import interior_points, start_values
 from ._reduction import Reduce, Reduction
 from ._settings import FrozenModel, NetworkSettings, Scales, TrainingSettings
@@ -92,5 +93,6 @@ __all__ = [
     "start_values",
     "substitute",
     "times",
+    "undefined_beyond_poles",
     "weak_form",
 ]

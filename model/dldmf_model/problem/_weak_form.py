@@ -32,6 +32,7 @@ from ._expression import (
     total,
 )
 from ._parameters import ParameterBox
+from ._poles import with_poles_guarded
 from ._probe import interior_points, start_values
 from ._spec import Spec
 from ._spec_file import spec_error_at
@@ -131,7 +132,8 @@ class WeakForm:
                         orders.append(outer + sum(order) + inner)
             return max(orders)
 
-        return within(self.carriers[field])
+        highest = max(map(within, range(len(self.spec.fields))))
+        return highest if highest > 2 else within(self.carriers[field])
 
     @cached_property
     def coupled_waves(self) -> set[int]:
@@ -221,10 +223,18 @@ class WeakForm:
         return plus(times(size, slope), without(flux, slope))
 
     def _real(self, formula: Expression) -> Expression:
-        """Nor may an undershoot make a root of a field imaginary."""
+        """Nor may an undershoot cross a pole, or make a root of a field imaginary."""
+        return self._real_roots(with_poles_guarded(self.spec, formula, self._short_of_pole))
+
+    def _short_of_pole(self, denominator: Expression, floor: Expression) -> Expression:
+        cause = f"the solution reaches a pole: {show(denominator)[:60]} falls to zero"
+        self.guards.append(Guard(denominator, cause))
+        return call("max", denominator, floor)
+
+    def _real_roots(self, formula: Expression) -> Expression:
         if not isinstance(formula, Call) or names(formula).isdisjoint(self.derivatives):
             return formula
-        arguments = [self._real(part) for part in formula.arguments]
+        arguments = [self._real_roots(part) for part in formula.arguments]
         power = {"sqrt": 0.5, "^": arguments[-1]}.get(formula.function, 0.0)
         is_root = not isinstance(power, float) or (power > 0 and power % 1)
         if is_root and not names(arguments[0]).isdisjoint(self.derivatives):

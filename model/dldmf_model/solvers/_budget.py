@@ -4,10 +4,14 @@ from ..support import CancelCheck, never_cancelled
 
 
 class OutOfWorkError(Exception):
+    place = ""
+    """Where and when, if the solver can tell."""
+
     def __str__(self) -> str:
         return (
-            "it ran out of work: the problem is too stiff, too sharp or too long for its budget. "
-            "Try a larger tolerance or earlier times"
+            f"it ran out of work {self.place}".rstrip()
+            + ": the problem is too stiff, too sharp or "
+            "too long for its budget. Try a larger tolerance or earlier times"
         )
 
 

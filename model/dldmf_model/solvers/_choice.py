@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..problem import ParameterBox, Spec
+from ..problem import ParameterBox, Spec, undefined_beyond_poles
 from ..spaces import first_sizes, initial_spectrum, make_basis, make_system
 from ._solver import NumericalSolver
 from .elements import ElementSolver
@@ -24,7 +24,9 @@ def make_solver(
     """
     if not spec.domain.is_periodic:
         return ElementSolver(spec, magnitude, rate, most_modes)
-    return SpectralSolver(spec, magnitude or _rough_magnitude(spec), rate, most_modes)
+    return SpectralSolver(
+        undefined_beyond_poles(spec), magnitude or _rough_magnitude(spec), rate, most_modes
+    )
 
 
 def _rough_magnitude(spec: Spec) -> list[float]:

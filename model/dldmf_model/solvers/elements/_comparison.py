@@ -16,6 +16,7 @@ from ._readers import FormulaReader, output_reader
 from ._solution import LEAST_SPAN, Run, State
 
 _MARGIN = 2.0  # Beside a kink the error falls so slowly that it can exceed the two's difference.
+_SHARE_OF_JUMPS = 0.05
 _VALUES_AT_ONCE = 2**20
 _MOST_STEPS_FOR_A_SPAN = 48
 _TIME_STEP = 1e-4  # Of a step's length, for the derivative of its polynomial.
@@ -38,6 +39,20 @@ class Judged(NamedTuple):
     """For the cells that are read: what the checking degree misses there, over what is allowed."""
     rms_excess: Float64[ndarray, "mu cell"]
     """Each cell's share of the RMS error, over what is allowed."""
+
+
+def _without_jumps(
+    squares: Float64[ndarray, "mu time cell"], shares: Float64[ndarray, " cell"]
+) -> Float64[ndarray, "mu time cell"]:
+    """With the worst cells left out of the RMS, up to a small share of the domain.
+
+    Without diffusion a jump stays sharp, and the RMS error beside it falls only as the root of the
+    cells' size. Any value that is asked for there is still judged.
+    """
+    order = (-squares / shares).argsort(axis=2)
+    is_kept = np.empty(squares.shape, bool)
+    np.put_along_axis(is_kept, order, shares[order].cumsum(axis=2) > _SHARE_OF_JUMPS, axis=2)
+    return squares * is_kept
 
 
 class Comparison:
@@ -118,6 +133,8 @@ class Comparison:
             shape = error[:, *place].shape
             size[:, *place] = np.sqrt(values**2 @ shares).reshape(shape)
             squares = (errors**2 * shares).reshape(len(mu), len(t), cells, -1).sum(axis=3)
+            if not self._assembly.terms.weak.is_parabolic:
+                squares = _without_jumps(squares, shares.reshape(cells, -1).sum(axis=1))
             rms_error[:, *place] = np.sqrt(squares.sum(axis=2)).reshape(shape)
             by_cell = np.fmax(by_cell, np.fmax.reduce(squares, axis=1))
             low = np.fmin(low, np.fmin.reduce((values + errors).min(axis=2), axis=1))

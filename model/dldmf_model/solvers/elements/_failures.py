@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Bool, Float64, Int
 from numpy import ndarray
 
-from ...problem import Spec, WeakForm, missing_conditions
+from ...problem import Spec, WeakForm, calls, missing_conditions, names
+from ...spaces import WeakTerms
 from ...support import MuBatch
 from ._comparison import Judged, Request
 from ._first_mesh import LocalScales, TooThinError
@@ -18,10 +19,12 @@ from ._readers import FormulaReader
 from ._solution import Run, State
 
 _BLOWN_UP = 30.0  # Times the span that a field had for most of the run.
+_SUDDEN = 0.1  # Of the change in the last tenth of the run: what comes in its last millionth.
+_UNDERSHOOT = 4.0  # Times what the higher half of a cell's polynomials hold.
 _CLEARLY_NEGATIVE = 0.1  # Of a guard's largest size.
 
 
-def _where(spec: Spec, x: Float64[ndarray, " axis"], t: float) -> str:
+def describe_place(spec: Spec, x: Float64[ndarray, " axis"], t: float) -> str:
     place = ", ".join(f"{axis} = {value:.4g}" for axis, value in zip(spec.axes, x, strict=True))
     return f"near {place}" if spec.is_steady else f"near {place} at t = {t:.4g}"
 
@@ -40,7 +43,7 @@ def refused_at_start(
     for row, field, point in np.argwhere(is_backward).tolist():
         found[row] = (
             f"backward diffusion: the diffusivity of {spec.fields[field]} is negative "
-            f"{_where(spec, x[point], 0.0)}. Check the signs"
+            f"{describe_place(spec, x[point], 0.0)}. Check the signs"
         )
     return found
 
@@ -55,15 +58,49 @@ def broken_guards(
         slice(None, None, -1 - run.history.t.shape[1] // 64),
     )
     state = State(system, *(part[:, steps] for part in run.history[1:]))
+    beyond = system.assembly.element.beyond(system.assembly.element.degree // 2)
     for reader, cause in guards:
-        values = reader(state, points)[::copies].reshape(len(state.t) // copies, -1)
+        values = reader(state, points)[::copies].reshape(-1, len(beyond))
+        # An undershoot in a cell that is not yet resolved says nothing of the solution.
+        slack = _UNDERSHOOT * abs(values @ beyond).max(axis=1, keepdims=True)
+        values = np.where(values < 0, np.minimum(values + slack, 0), values)
+        values = values.reshape(len(state.t) // copies, -1)
         for row in np.flatnonzero(
             values.min(axis=1) < -_CLEARLY_NEGATIVE * abs(values).max(axis=1)
         ):
-            step, point = divmod(values[row].argmin(), len(points.x))
-            where = _where(system.spec, points.x[point], state.t[row * copies, step])
-            found[int(row)] = f"{cause} {where}. Check the equation, or keep it positive with max"
+            by_step = values[row].reshape(-1, len(points.x))  # The last step comes first.
+            step = np.flatnonzero(by_step.min(axis=1) < values[row].min() / 100)[-1]
+            point = by_step[step].argmin()
+            where = describe_place(system.spec, points.x[point], state.t[row * copies, step])
+            found[int(row)] = f"{cause} {where}. Check the signs, or keep it positive with max"
     return found
+
+
+def _why_not_steady(terms: WeakTerms) -> str:
+    if terms.is_linear:
+        return (
+            "it has no unique steady state: no condition or reaction fixes the level, or a source "
+            "is at resonance. Give a value at one end, or a flux that depends on the field"
+        )
+    return (
+        "no steady state was found. There may be none, as in a runaway. If one exists, give a "
+        f"first guess under [initial]{likely_cause(terms.weak)}"
+    )
+
+
+def likely_cause(weak: WeakForm) -> str:
+    """A sentence to append, if the equations are of a kind that is known to fail."""
+    fields = range(len(weak.spec.fields))
+    if any(
+        part.function == "sign" and not names(part).isdisjoint(weak.derivatives)
+        for equation in weak.equations
+        for part in calls(equation.source)
+    ):
+        return ". A source switches with the solution; smooth its step, as with tanh"
+    speeds = [weak.transport[field].velocity for field in fields if weak.is_advected(field)]
+    if any(not names(part).isdisjoint(weak.derivatives) for own in speeds for part in own):
+        return ". The speed depends on the solution, so a shock can form; add some diffusion"
+    return ""
 
 
 def _why_it_ended(run: Run, row: int) -> str:
@@ -83,31 +120,29 @@ def _why_it_ended(run: Run, row: int) -> str:
         if not (is_finite := np.isfinite(integrands[0, 0, part])).all():
             side, name = term.test.side, assembly.terms.weak.unknowns[term.test.unknown]
             what = f"the equation of {name}" if side is None else f"a condition of {name}"
-            where = _where(spec, assembly.points[side].x[is_finite.argmin()], t[row, -1])
+            where = describe_place(spec, assembly.points[side].x[is_finite.argmin()], t[row, -1])
             return f"{what} is not finite {where}. Check its divisions, roots and logarithms"
     if spec.is_steady:
-        return (
-            "no steady state was found. If one exists, give a first guess under [initial]; a "
-            "problem in which no condition or reaction fixes the level has none of its own"
-        )
+        return _why_not_steady(assembly.terms)
     earlier = values[t[row] <= 0.9 * t[row, -1]]
     growth = abs(values[-1] - values[0]).max(axis=1) / (
         np.ptp(earlier, axis=(0, 2)) + abs(values[0]).max(axis=1) / 10 + 1e-300
     )
     field = growth.argmax()
     moved = abs(values[-1, field] - earlier[-1, field])
-    name, where = spec.fields[field], _where(spec, x[moved.argmax()], t[row, -1])
+    name, where = spec.fields[field], describe_place(spec, x[moved.argmax()], t[row, -1])
     reached = values[-1, field, moved.argmax()]
-    if growth[field] > _BLOWN_UP:
+    # In a thermal runaway the value grows only as a logarithm, but its rate has no bound.
+    before = max(t[row].searchsorted(t[row, -1] * (1 - 1e-6)) - 1, 0)
+    is_sudden = abs(values[-1, field] - values[before, field]).max() > _SUDDEN * moved.max() > 0
+    hint = likely_cause(assembly.terms.weak)
+    if not hint and (growth[field] > _BLOWN_UP or is_sudden):
         return (
-            f"the solution blows up by t = {t[row, -1]:.3g}: {name} reaches "
-            f"{reached:.2g} {where}. Check the signs and the parameters, "
-            "or ask for earlier times"
+            f"the solution blows up by t = {t[row, -1]:.3g}: {name} reaches {reached:.2g} {where}, "
+            "ever faster. Check the signs and the parameters, or ask for earlier times"
         )
-    return (
-        f"the steps shrink to nothing {where}, where {name} is {reached:.4g}. "
-        "A formula is singular there or switches back and forth; smooth it, as with tanh"
-    )
+    hint = hint or ". A formula is singular there, or switches back and forth; smooth it"
+    return f"the steps shrink to nothing {where}, where {name} is {reached:.4g}{hint}"
 
 
 @dataclass
@@ -152,18 +187,14 @@ class Diagnosis:
             request, own = max(
                 self.judged, key=lambda pair: pair[1].errors.excess(pair[0].goal)[row].max()
             )
-            if own.cell_excess[row].max() > found.lasting[row, cell]:
-                cell, t = (
-                    own.cell_excess[row].argmax(),
-                    request.where.t.flat[own.errors.excess(request.goal)[row].argmax()],
-                )
-            if math.isfinite(error := own.errors.error[row].max()):
-                tolerance = 2 * own.errors.relative_error[row].max()
-                reached = (
-                    f" Its error is still {error:.2g}, which is a tolerance of {tolerance:.2g}."
-                )
+            if (by_cell := np.fmax(own.cell_excess[row], own.rms_excess[row])).any():
+                cell = by_cell.argmax()
+                t = request.where.t.flat[own.errors.excess(request.goal)[row].argmax()]
+            if math.isfinite(error := own.errors.relative_error[row].max()):
+                reached = f" It keeps a tolerance of {2 * error:.2g} so far."
+        where = describe_place(spec, mesh.centres[cell], t)
         return (
-            f"{request.output.name(spec)} is too sharp {_where(spec, mesh.centres[cell], t)}: "
-            f"{limit} on {mesh.count:,} cells.{reached} Try a larger tolerance, other times, a "
-            "point further from a jump, or some diffusion"
+            f"{request.output.name(spec)} is too sharp {where}: {limit} on {mesh.count:,} cells."
+            f"{reached} Try a larger tolerance, other times, a point further from a jump, or some "
+            f"diffusion{likely_cause(system.assembly.terms.weak)}"
         )

@@ -9,7 +9,8 @@ from numpy import ndarray
 
 from ...spaces import ElementSystem
 from ...support import Array
-from .._budget import Budget
+from .._budget import Budget, OutOfWorkError
+from ._failures import describe_place
 from ._radau import RadauRule, RadauStepper, radau_rule
 from ._solution import Accuracy, Run
 from ._step_control import Schedule, StepController
@@ -35,8 +36,12 @@ def march(
     shorten a step: they are read from that polynomial.
     """
     marcher = _Marcher(system, start, radau_rule(stages), schedule, accuracy)
-    while marcher.step(budget):
-        pass
+    try:
+        while marcher.step(budget):
+            pass
+    except OutOfWorkError as error:
+        error.place = marcher.hardest_place()
+        raise
     return marcher.record.finish(marcher.controllers, marcher.spans)
 
 
@@ -71,6 +76,7 @@ class _Marcher:
         self._sizes = np.maximum(self._high, -self._low)
         self._tried_spans, self.spans = np.zeros_like(self._low), np.zeros_like(self._low)
         self._newton_weights: Array = None
+        self._tried_change = self._last_change
         self._unwatched = np.where(accuracy.is_watched, 1.0, np.inf)
         self._end_gain = (
             min(_END_GAIN * math.sqrt(accuracy.rms.min()), 1.0) if schedule.is_damped else 1.0
@@ -95,6 +101,7 @@ class _Marcher:
             guess = rule.weights(reach) @ guess - guess[:, -1:]
         self._newton_weights = None
         change, contraction, work = self._stepper.step(self._u, now, size, guess, self._newton_size)
+        self._tried_change = change
         budget.spend(change.size * work // 2)
 
         end_and_error = rule.end_and_error @ change
@@ -140,6 +147,14 @@ class _Marcher:
                 uses[:, :1, None], change, self._last_change * uses[:, 1:, None]
             )
         return self._drop_finished()
+
+    def hardest_place(self) -> str:
+        """Where the last step of the μ that lags most has its largest error."""
+        row = int(np.argmin([c.now if c.is_going else np.inf for c in self._active]))
+        errors = self._sampled(self._rule.end_and_error[1:] @ self._tried_change)[:, 0]
+        shares = abs(errors) / (self._high - self._low + 1e-300)[..., None]
+        x = self._assembly.points[None].x[shares[row * self._accuracy.copies].max(axis=0).argmax()]
+        return describe_place(self._assembly.terms.spec, x, self._active[row].now)
 
     def _worst(self, values: Array) -> list[float]:
         """For each μ, over its copies."""

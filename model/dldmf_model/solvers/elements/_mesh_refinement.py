@@ -16,7 +16,7 @@ from ...support import MuBatch, Rows, chunks
 from .._budget import Budget, OutOfWorkError
 from .._sensitivities import Stencil, stencil_variables
 from ._comparison import Comparison, Request
-from ._failures import Diagnosis, broken_guards, refused_at_start
+from ._failures import Diagnosis, broken_guards, likely_cause, refused_at_start
 from ._first_mesh import first_mesh, youngest_age
 from ._indicators import find_indicators
 from ._marching import march
@@ -30,6 +30,7 @@ _STAGES = (4, 6)
 _LOOSENESS = (0.4, 1.0)
 """Of the accuracy in time. Both are for the checking solution, and then for the answering one."""
 _MOST_PASSES, _MOST_BREAKDOWNS, _MOST_TIGHTENING = 40, 3, 1e4
+_SAME_TIME = 0.1
 _UNKNOWNS_AT_ONCE = 2**13
 _SMALLEST_CELL, _THIN = 1e-11, 0.02  # Of the domain.
 _NOISE = 1e-11  # What rounding leaves of a solution, as a share of it.
@@ -48,7 +49,9 @@ class _Pass:
     excess: float = math.inf
     """The last pass's error, over what is allowed."""
     breakdowns: int = 0
-    """How many passes in a row could not be continued to the end."""
+    """How many passes in a row could not be continued past about one time."""
+    failed_at: float = math.inf
+    """That time."""
     guess: Guess | None = None
     causes: Sequence[Callable[[str], str]] = ()
     """For each μ, what the last pass says of it, given the limit that was reached."""
@@ -89,9 +92,13 @@ class MeshRefinement:
             try:
                 pending += self._advance(current)
             except OutOfWorkError as error:
-                causes = [cause("the solver ran out of work") for cause in current.causes]
+                # A breakdown on a coarser mesh may have been that mesh's fault.
+                known = () if current.breakdowns else current.causes
+                causes = [cause("the solver ran out of work") for cause in known]
                 self.failures |= zip(
-                    current.rows.tolist(), causes or repeat(str(error)), strict=False
+                    current.rows.tolist(),
+                    causes or repeat(f"{error}{likely_cause(self._problem.weak)}"),
+                    strict=False,
                 )
 
     def _details(self, stencil: Stencil) -> list[tuple[SpecDetail, ...]]:
@@ -180,7 +187,11 @@ class MeshRefinement:
             diagnosis.is_broken,
             ~diagnosis.is_broken & ~to_hold_thin_parts.any(axis=1),
         )
-        is_last = is_broken & (current.breakdowns + 1 >= _MOST_BREAKDOWNS)
+        # A breakdown that refinement moves is the mesh's, and not the problem's.
+        failed_at = fine.failed_at.reshape(count, -1).min(axis=1)
+        has_moved = abs(failed_at.min() / current.failed_at - 1) > _SAME_TIME
+        breakdowns = 1 if has_moved else current.breakdowns + 1
+        is_last = is_broken & (breakdowns >= _MOST_BREAKDOWNS)
         is_last |= mesh.count >= problem.most_cells or current.number >= _MOST_PASSES
         # Where the indicators are larger, the checking solution would only confirm them.
         is_promising = found.lasting.max(axis=1) < (1 if schedule.is_damped else 6)
@@ -230,7 +241,8 @@ class MeshRefinement:
                     mesh=mesh.refined(_within(halvings[chosen].max(axis=0), problem.most_cells)),
                     tightening=min(current.tightening * tightening[chosen].max(), _MOST_TIGHTENING),
                     excess=excess[chosen].max(),
-                    breakdowns=current.breakdowns + 1 if has_broken else 0,
+                    breakdowns=breakdowns if has_broken else 0,
+                    failed_at=failed_at[chosen].min(),
                     guess=_guess_from(fine) if self._spec.is_steady and not has_broken else None,
                 )
                 later.append(own_pass.take(chosen))

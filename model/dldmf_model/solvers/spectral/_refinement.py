@@ -248,8 +248,9 @@ class Refinement:
         excess = result.excess(self._task.goals[index])[0]
         if np.isinf(excess).any():
             return (
-                f"the solution blows up by t = {t[np.isinf(excess)].min():.3g}, or is ill-posed "
-                "(as with a negative diffusivity). Check the parameters"
+                f"the solution blows up by t = {t[np.isinf(excess)].min():.3g}, or reaches a pole "
+                "of a formula, or is ill-posed (as with a negative diffusivity). Check the "
+                "parameters"
             )
         if excess.max() <= 1:
             return None
