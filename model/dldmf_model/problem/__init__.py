@@ -32,7 +32,16 @@ from ._start_formulas import StartFormulas
 from ._tape import Tape
 from ._weak_form import ELEMENT_SIZE, WeakForm, normal_name, weak_form
 from ._well_posed import flux_obstacle, missing_conditions
-from .detail import Detail, DetailFinder, Scan, SpecDetail, SpecDetailFinder, TooIntricateError
+from .detail import (
+    Detail,
+    DetailFinder,
+    Scan,
+    SpecDetail,
+    SpecDetailFinder,
+    TooIntricateError,
+    nonlinear_parts,
+    scan_lines,
+)
 
 __all__ = [
     "ELEMENT_SIZE",
@@ -84,10 +93,12 @@ __all__ = [
     "limited",
     "missing_conditions",
     "names",
+    "nonlinear_parts",
     "normal_name",
     "over",
     "plus",
     "rate_name",
+    "scan_lines",
     "show",
     "spec_error_at",
     "start_values",

@@ -71,10 +71,10 @@ class Scope(Mapping[str, Expression]):
         """Let later formulas use a field and its derivatives in space."""
         self.variables += derivative_names(name, self._domain.axes)
 
-    def add_rate(self, spelling: str, field: str) -> None:
-        """Let formulas spell a field's time derivative so, unless that means something else."""
+    def add_rate(self, spelling: str, formula: Expression) -> None:
+        """Let formulas spell a time derivative so, unless that means something else."""
         if spelling not in self._taken:
-            self._formulas[spelling] = rate_name(field)
+            self._formulas[spelling] = formula
 
     def parse(self, place: str, text: str, allowed: Collection[str] | None = None) -> Expression:
         """A formula that uses only the `allowed` variables, or by default any and their rates."""

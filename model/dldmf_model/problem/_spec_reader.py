@@ -9,9 +9,10 @@ import numpy as np
 
 from ..support import Doubles, SpecError, unknown
 from ._boundary import Condition
+from ._calculus import differentiate
 from ._domain import BoundedBox, Box, Domain, PeriodicBox
 from ._equation import rate_name
-from ._expression import Call, Expression, call, names, over, total
+from ._expression import Call, Expression, call, calls, is_local, limited, names, over, total
 from ._reduction import NamedOutput, Reduction
 from ._scope import Scope
 from ._spec_file import read_tables, spec_error_at
@@ -55,6 +56,12 @@ class SpecReader:
                 scope.add_field(name)
         for name in list(scope):  # A mistake in a constant is reported even if nothing uses it.
             scope[name]
+        for name in derived:
+            if file.domain.t and any(
+                re.search(rf"\b{name}_t\b", own.left + " " + own.right) for own in written
+            ):
+                with scope.at(f"derived.{name}"):
+                    scope.add_rate(f"{name}_t", self._rate_of_derived(name, derived, fields))
         balances = tuple(self._balance(equation) for equation in written)
         used = set().union(*map(names, balances))
         self._check_tables(fields, (*fields, *derived))
@@ -149,8 +156,30 @@ class SpecReader:
         scope.declare_constants()
         if file.domain.t is not None:
             for _, field, *_ in written:
-                scope.add_rate(f"{field}t" if field.endswith("_t") else f"{field}_t", field)
+                scope.add_rate(
+                    f"{field}t" if field.endswith("_t") else f"{field}_t", rate_name(field)
+                )
         return written
+
+    def _rate_of_derived(
+        self, name: str, derived: dict[str, Expression], fields: tuple[str, ...]
+    ) -> Expression:
+        """By the chain rule, as for an enthalpy or a water content."""
+        plain = {*self._file.parameters, *self._domain.axes}
+
+        def rate(other: str) -> Expression:
+            if other in derived and is_local(derived[other]):
+                formula = derived[other]
+                if any(c.function == "sign" and not names(c) <= plain for c in calls(formula)):
+                    raise SpecError(f"{name}_t is used, but {other} jumps; smooth it, as with tanh")
+                return limited(differentiate(formula, rate))
+            if other in fields:
+                return rate_name(other)
+            if other not in {*plain, "t"}:
+                raise SpecError(f"{name}_t is used, so it cannot hold a derivative in space")
+            return float(other == "t")
+
+        return rate(name)
 
     def _balance(self, equation: _Written) -> Expression:
         place, field, left, right = equation

@@ -76,7 +76,7 @@ class WeakForm:
         self.equations = [
             self._at(spec.places[i], self._form.of, b) for i, b in enumerate(spec.balances)
         ]
-        self._conditions = [
+        self.conditions = [
             {
                 side: Condition(kind, self._at(f"boundary.{field}.{side}", self._local, formula))
                 for side, (kind, formula) in own.items()
@@ -155,17 +155,28 @@ class WeakForm:
             and field not in self.coupled_waves
         )
 
+    @cached_property
+    def may_shock(self) -> bool:
+        """Whether a speed that no diffusion goes with depends on the solution."""
+        fields, waves = range(len(self.spec.fields)), self.coupled_waves
+        pairs = [*product(waves, waves), *((i, i) for i in fields if self.is_advected(i))]
+        speeds = (part for pair in pairs for part in self._velocity(*pair))
+        return any(not names(speed).isdisjoint(self.derivatives) for speed in speeds)
+
+    def _velocity(self, equation: int, unknown: int) -> tuple[Expression, ...]:
+        """The factors of an unknown's gradient in an equation."""
+        (source, flux, *_), name = self.equations[equation], self.unknowns[unknown]
+        return tuple(
+            minus(differentiate(source, by_name(slope)), differentiate(part, by_name(name)))
+            for slope, part in zip(self.gradient(unknown), flux, strict=True)
+        )
+
     def _transport(self, unknown: int) -> Transport:
         (source, flux, *_), name = self.equations[unknown], self.unknowns[unknown]
-        gradient = self.gradient(unknown)
-        velocity = [
-            minus(differentiate(source, by_name(slope)), differentiate(part, by_name(name)))
-            for slope, part in zip(gradient, flux, strict=True)
-        ]
         return Transport(
             differentiate(source, by_name(rate_name(name))),
-            differentiate(flux[0], by_name(gradient[0])),
-            tuple(velocity),
+            differentiate(flux[0], by_name(self.gradient(unknown)[0])),
+            self._velocity(unknown, unknown),
             differentiate(source, by_name(name)),
         )
 
@@ -196,6 +207,8 @@ class WeakForm:
                 self._flux_holds_gradient(index, j) for j in range(len(self.unknowns))
             ):
                 flux = self._upwinded(index)
+            elif index in self.coupled_waves and self._waves_have_mass:
+                flux = self._upwinded_wave(index)
             elif self.transport[index].diffusivity != 0.0:
                 flux = tuple(map(partial(self._forward, index), flux, self.gradient(index)))
             found.append(tuple(map(self._real, (source, *flux))))
@@ -203,12 +216,46 @@ class WeakForm:
 
     def _upwinded(self, index: int) -> tuple[Expression, ...]:
         """Streamline upwinding (SUPG) adds the equation's own residual, and so keeps the order."""
-        (source, flux, *_), velocity = self.equations[index], self.transport[index].velocity
-        divergence = expand_derivatives(Call(DIVERGENCE, flux), self.derivatives, self.spec.domain)
+        flux, velocity = self.equations[index].flux, self.transport[index].velocity
         speed = plus(call("sqrt", total(map(times, velocity, velocity))), 1e-150)
-        residual = times(times(0.5 * self.signs[index], ELEMENT_SIZE), minus(source, divergence))
+        residual = times(times(0.5 * self.signs[index], ELEMENT_SIZE), self._residual(index))
         directions = (call("sign", v) if len(velocity) == 1 else over(v, speed) for v in velocity)
         return tuple(map(plus, flux, (times(residual, direction) for direction in directions)))
+
+    def _residual(self, index: int) -> Expression:
+        source, flux, *_ = self.equations[index]
+        divergence = expand_derivatives(Call(DIVERGENCE, flux), self.derivatives, self.spec.domain)
+        return minus(source, divergence)
+
+    @cached_property
+    def _waves_have_mass(self) -> bool:
+        return all(self.transport[field].mass != 0.0 for field in self.coupled_waves)
+
+    def _upwinded_wave(self, index: int) -> tuple[Expression, ...]:
+        """The same for M u_t + A u_x = s, where it adds h / (2 c) · A M⁻¹ · residual to the flux.
+
+        Without it, the ripples that a jump sheds would never fade.
+        """
+        fields = sorted(self.coupled_waves)
+
+        def rates(equation: int, field: int) -> list[Expression]:
+            return [over(a, self.transport[field].mass) for a in self._velocity(equation, field)]
+
+        squares = (
+            call("abs", times(one, other))
+            for i, j in product(fields, fields)
+            for one, other in zip(rates(i, j), rates(j, i), strict=True)
+        )
+        delay = over(times(0.5, ELEMENT_SIZE), plus(call("sqrt", total(squares)), 1e-150))
+        return tuple(
+            plus(
+                part,
+                times(
+                    delay, total(times(rates(index, j)[axis], self._residual(j)) for j in fields)
+                ),
+            )
+            for axis, part in enumerate(self.equations[index].flux)
+        )
 
     def _forward(self, index: int, flux: Expression, slope: str) -> Expression:
         """A diffusivity that vanishes with the field must not turn negative by an undershoot."""
@@ -256,7 +303,7 @@ class WeakForm:
         axis, slopes = self.spec.axes[self.spec.domain.side(side)[0]], {}
         normal = [normal_name(name) for name in self.spec.axes]
         found = total(map(times, self.equations[equation].flux, normal))
-        for field, conditions in enumerate(self._conditions):
+        for field, conditions in enumerate(self.conditions):
             is_carried = self.carriers[field] == equation
             match conditions.get(side):
                 case ("flux", given) if is_carried:
@@ -281,7 +328,7 @@ class WeakForm:
         """For each equation that a value replaces on a boundary, the field less that value."""
         return {
             self.carriers[field]: minus(self.unknowns[field], self._real(own[side].formula))
-            for field, own in enumerate(self._conditions)
+            for field, own in enumerate(self.conditions)
             if side in own and own[side].kind == "value" and not self.is_advected(field)
         }
 

@@ -11,6 +11,7 @@ DOMAINS = [
     PeriodicBox(((1.0, 3.0),)),
     PeriodicBox(((1.0, 3.0), (-4.0, 0.5))),
     BoundedBox(((1.0, 3.0),)),
+    BoundedBox(((1.0, 3.0),), "sphere", (("core", ((1.0, 1.5),)),)),
 ]
 every_domain = pytest.mark.parametrize("domain", DOMAINS, ids=str)
 
@@ -50,3 +51,16 @@ def test_its_even_axes_cover_it_once(domain):
             np.mean(domain.intervals[axis]), abs=domain.lengths[axis] / 1000
         )
         assert np.ptp(np.diff(x)) < 1e-12
+
+
+@every_domain
+def test_a_region_measures_the_volume_of_the_points_within_it(domain):
+    axes = [np.linspace(*ends, 801)[1::2] for ends in domain.intervals]
+    points = np.stack([x.ravel() for x in np.meshgrid(*axes)], axis=1)
+    volumes = domain.volume_factor(points[:, 0]) * np.full(
+        len(points), np.prod(domain.lengths) / len(points)
+    )
+    assert domain.measure() == pytest.approx(volumes.sum(), rel=1e-5)
+    for name, _ in domain.regions:
+        within = volumes[domain.is_within(name, points)].sum()
+        assert domain.measure(name) == pytest.approx(within, rel=1e-5)

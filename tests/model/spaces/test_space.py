@@ -4,14 +4,20 @@ import numpy as np
 import pytest
 
 from dldmf_model.problem._domain import BoundedBox, PeriodicBox
-from dldmf_model.spaces import FourierLine, FourierPlane
+from dldmf_model.spaces import FourierLine, FourierPlane, SimplexMesh
 from dldmf_model.spaces._legendre import LegendreBasis
+from dldmf_model.spaces.elements._element_space import ElementSpace
 
 LINE, PLANE = ((1.0, 3.0),), ((1.0, 3.0), (-4.0, 0.5))
+EDGES = np.array([1, 1.3, 1.9, 2.4, 3])
 SPACES = {
     "Fourier line": FourierLine(PeriodicBox(LINE), 6),
     "Fourier plane": FourierPlane(PeriodicBox(PLANE), 6),
     "Legendre": LegendreBasis(BoundedBox(LINE), 12),
+    "elements": ElementSpace(SimplexMesh.of_edges(BoundedBox(LINE), [EDGES]), 6),
+    "elements that may jump": ElementSpace(
+        SimplexMesh.of_edges(BoundedBox(LINE), [EDGES]), 6, is_continuous=False
+    ),
 }
 
 

@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 
-from dldmf_model.spaces import make_basis, make_system
+from dldmf_model.spaces import (
+    Assembly,
+    ElementSystem,
+    SimplexMesh,
+    WeakTerms,
+    make_basis,
+    make_system,
+)
 from tests.support import spec_of
 
 MU, T = np.array([[0.5], [2.0], [0.1]]), np.array([[0.0, 0.3], [0.1, 1.0], [0.7, 0.2]])
@@ -13,6 +20,11 @@ CUBIC = "a * u_xx + a - 6 * a * x + u^2 - (x^3 + a * t)^2"
 
 def spectral(spec):
     return make_system(spec, make_basis(spec, 8), MU)
+
+
+def elements(spec):
+    mesh = SimplexMesh.of_edges(spec.domain, [np.array([0, 0.3, 1])])
+    return ElementSystem(Assembly(WeakTerms(spec), mesh, 4), MU)
 
 
 # The system, its solution u(a, t, x[, y]), and that solution's rate.
@@ -31,6 +43,11 @@ SYSTEMS = {
     ),
     "Legendre": (
         lambda: spectral(spec_of(CUBIC, "x^3", x="[0, 1]", more=ENDS)),
+        lambda a, t, x: x**3 + a * t,
+        lambda a, t, x: a + 0 * (x + t),
+    ),
+    "elements": (
+        lambda: elements(spec_of(CUBIC, "x^3", x="[0, 1]", more=ENDS)),
         lambda a, t, x: x**3 + a * t,
         lambda a, t, x: a + 0 * (x + t),
     ),

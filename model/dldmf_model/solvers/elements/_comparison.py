@@ -124,6 +124,7 @@ class Comparison:
         output, mu, points = request.output, self._stencil.mu, self._assembly.check_points
         assert points.weights is not None
         shares, cells = points.weights / points.weights.sum(), self._assembly.mesh.count
+        weak = self._assembly.terms.weak
         error, rms_error, size = np.empty((3, len(mu), *request.where.t.shape))
         low, high, typical = self._known_range(request)
         (tails, by_cell), own_span = np.zeros((2, len(mu), cells)), None
@@ -133,7 +134,7 @@ class Comparison:
             shape = error[:, *place].shape
             size[:, *place] = np.sqrt(values**2 @ shares).reshape(shape)
             squares = (errors**2 * shares).reshape(len(mu), len(t), cells, -1).sum(axis=3)
-            if not self._assembly.terms.weak.is_parabolic:
+            if not (weak.is_parabolic or weak.may_shock):
                 squares = _without_jumps(squares, shares.reshape(cells, -1).sum(axis=1))
             rms_error[:, *place] = np.sqrt(squares.sum(axis=2)).reshape(shape)
             by_cell = np.fmax(by_cell, np.fmax.reduce(squares, axis=1))

@@ -90,15 +90,13 @@ def _why_not_steady(terms: WeakTerms) -> str:
 
 def likely_cause(weak: WeakForm) -> str:
     """A sentence to append, if the equations are of a kind that is known to fail."""
-    fields = range(len(weak.spec.fields))
     if any(
         part.function == "sign" and not names(part).isdisjoint(weak.derivatives)
         for equation in weak.equations
         for part in calls(equation.source)
     ):
-        return ". A source switches with the solution; smooth its step, as with tanh"
-    speeds = [weak.transport[field].velocity for field in fields if weak.is_advected(field)]
-    if any(not names(part).isdisjoint(weak.derivatives) for own in speeds for part in own):
+        return ". A formula switches with the solution; smooth its step, as with tanh"
+    if weak.may_shock:
         return ". The speed depends on the solution, so a shock can form; add some diffusion"
     return ""
 
@@ -168,6 +166,11 @@ class Diagnosis:
         found = self.has_ended.copy()
         found[list(self.guards)] = True
         return found
+
+    @cached_property
+    def is_sound(self) -> Bool[ndarray, " mu"]:
+        """Whether a comparison with the checking solution can tell its error."""
+        return ~self.is_broken & ~self.too_wide.any(axis=1)
 
     def cause(self, request: Request, row: int, limit: str) -> str:
         """Why a μ has no answer, now that a `limit` is reached. `request` is the first one."""

@@ -22,7 +22,7 @@ _SMALLEST_CELL = 1e-12  # Of the domain.
 
 
 class LocalScales:
-    """An equation's speeds and diffusivities at its start, each over its mass."""
+    """An equation's coefficients, from which the sizes of its layers follow."""
 
     def __init__(self, weak: WeakForm) -> None:
         self._weak, fields = weak, weak.transport[: len(weak.spec.fields)]
@@ -31,10 +31,16 @@ class LocalScales:
         )
 
     def at(
-        self, mu: MuBatch, points: Float64[ndarray, "point axis"]
+        self,
+        mu: MuBatch,
+        points: Float64[ndarray, "point axis"],
+        fields: Float64[ndarray, "field mu point"] | None = None,
     ) -> Float64[ndarray, "4 mu field point"]:
-        """The mass, the diffusivity, the decay and the speed. None but the decay is negative."""
-        spec, values = self._weak.spec, self._tape.bind(start_values(self._weak.spec, mu, points))()
+        """The mass, the diffusivity, the decay and the speed. The `fields` replace the start."""
+        spec, given = self._weak.spec, start_values(self._weak.spec, mu, points)
+        if fields is not None:
+            given |= zip(spec.fields, fields, strict=False)
+        values = self._tape.bind(given)()
         found: Array = np.empty((len(values), len(mu), len(points)))
         for row, own in zip(found, values, strict=True):
             row[:] = own

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from jaxtyping import Float64
@@ -11,6 +12,7 @@ from ...spaces import ElementSystem
 from ...support import Array
 from .._budget import Budget, OutOfWorkError
 from ._failures import describe_place
+from ._levels import step_overreach
 from ._radau import RadauRule, RadauStepper, radau_rule
 from ._solution import Accuracy, Run
 from ._step_control import Schedule, StepController
@@ -101,6 +103,15 @@ class _Marcher:
             guess = rule.weights(reach) @ guess - guess[:, -1:]
         self._newton_weights = None
         change, contraction, work = self._stepper.step(self._u, now, size, guess, self._newton_size)
+        if not self._is_linear and any(may_restart := [c.may_settle_again for c in active]):
+            # A settling step that does not converge takes Newton's first iterate, and is repeated.
+            is_repeated = self._for_rows(may_restart) & np.isinf(
+                self._accuracy.worst_copy(contraction)
+            )
+            change[is_repeated] = self._stepper.first_iterate[is_repeated]
+            contraction[is_repeated] = 0.0
+            for controller in compress(active, is_repeated[:: self._accuracy.copies]):
+                controller.settle_again()
         self._tried_change = change
         budget.spend(change.size * work // 2)
 
@@ -114,11 +125,20 @@ class _Marcher:
             np.maximum(self._high, high),
         )
         by_rms, by_point = self._errors(abs(values[:, 1]), high - low, sizes, contraction)
+        if levels := self._schedule.levels:
+            before, after = (
+                self._assembly.at_quadrature.gather(u).reshape(values[:, 0].shape)
+                for u in (self._u, end_and_error[:, :1])
+            )
+            # The controller then shortens the step in proportion.
+            too_far = self._worst(step_overreach(levels, before, after) ** rule.stages)
+        else:
+            too_far = [0.0] * len(active)
         steps = [(c.written, c.settling > 0) for c in active]
         accepted = [
-            c.judge(self._error(c, *own), rate)
-            for c, rate, *own in zip(
-                active, self._worst(contraction), by_rms, by_point, strict=True
+            c.judge(max(self._error(c, *own), reach), rate)
+            for c, rate, reach, *own in zip(
+                active, self._worst(contraction), too_far, by_rms, by_point, strict=True
             )
         ]
         if any(accepted):

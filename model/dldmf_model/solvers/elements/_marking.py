@@ -13,6 +13,8 @@ from ._comparison import Judged
 from ._indicators import Indicators
 
 _AIM = 0.3  # For an indicator, as a share of what is allowed.
+_HARMLESS_GROWTH = 8.0  # In powers of e.
+_NEGLIGIBLE = 1e-4  # An indicator below this cannot be what fails.
 _MOST_FALL = 30.0  # What one pass tries to bring an error down by.
 
 
@@ -30,7 +32,7 @@ def _halvings(indicator: Float64[ndarray, "mu cell"], aim: Array) -> Int[ndarray
 
 def _largest(indicator: Float64[ndarray, "mu cell"], fall: Array) -> Int[ndarray, "mu cell"]:
     """The same, to bring its largest value down by a factor."""
-    return _halvings(indicator, indicator.max(axis=1) / fall)
+    return _halvings(indicator, np.maximum(indicator.max(axis=1) / fall, _NEGLIGIBLE))
 
 
 def by_indicators(found: Indicators, *, is_damped: bool) -> Refinements:
@@ -85,3 +87,27 @@ def to_hold(
     """For cells that a thin part crosses unresolved. It would fade from both solutions alike."""
     too_wide = 2 * mesh.sizes / (degree * thinnest)
     return (found.pointwise > 1) * np.ceil(np.log2(too_wide.clip(1, 16))).astype(int)
+
+
+def error_growth(
+    scales: Float64[ndarray, "4 mu field cell"], until: float
+) -> Float64[ndarray, "mu field cell"]:
+    """How fast the start is unstable, as ahead of Fisher's front, or 0 if that is harmless."""
+    mass, _, decay, _ = scales
+    return np.where((-decay * until > _HARMLESS_GROWTH * mass) & (mass > 0), -decay / mass, 0.0)
+
+
+def where_errors_grow(
+    growth: Float64[ndarray, "mu field cell"],
+    diffusivity: Float64[ndarray, "mu field cell"],
+    mesh: SimplexMesh,
+) -> Int[ndarray, "mu cell"]:
+    """An error there is too small to show in any indicator, and yet grows to be the solution."""
+    too_wide = np.where(diffusivity > 0, mesh.sizes * np.sqrt(growth / diffusivity), 1.0)
+    return np.ceil(np.log2(too_wide.max(axis=1).clip(1, 8))).astype(int)
+
+
+def at_least_one(halvings: Int[ndarray, "mu cell"], found: Indicators) -> Int[ndarray, "mu cell"]:
+    """For each μ that has no cell to halve, those with the largest indicators."""
+    is_large = found.pointwise >= found.pointwise.max(axis=1, keepdims=True) / 4
+    return np.where(halvings.any(axis=1, keepdims=True), halvings, is_large)

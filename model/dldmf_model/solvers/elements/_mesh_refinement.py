@@ -1,26 +1,35 @@
 """Refining a mesh and its time steps until some μ meet their goals, or saying why they cannot."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Float64, Int
 from numpy import ndarray
 
 from ...problem import Scan, SpecDetail, TooIntricateError
-from ...spaces import SimplexMesh
 from ...support import MuBatch, Rows, chunks
 from .._budget import Budget, OutOfWorkError
 from .._sensitivities import Stencil, stencil_variables
 from ._comparison import Comparison, Request
 from ._failures import Diagnosis, broken_guards, likely_cause, refused_at_start
 from ._first_mesh import first_mesh, youngest_age
-from ._indicators import find_indicators
+from ._indicators import Indicators, find_indicators
+from ._levels import cell_overreach
 from ._marching import march
-from ._marking import after_failure, by_comparison, by_indicators, to_hold
+from ._marking import (
+    Refinements,
+    after_failure,
+    at_least_one,
+    by_comparison,
+    by_indicators,
+    error_growth,
+    to_hold,
+    where_errors_grow,
+)
+from ._pass import Pass
 from ._problem import ElementProblem, Guess
 from ._solution import Accuracy, Run
 from ._steady import solve_steady
@@ -30,44 +39,11 @@ _STAGES = (4, 6)
 _LOOSENESS = (0.4, 1.0)
 """Of the accuracy in time. Both are for the checking solution, and then for the answering one."""
 _MOST_PASSES, _MOST_BREAKDOWNS, _MOST_TIGHTENING = 40, 3, 1e4
-_SAME_TIME = 0.1
+_AMPLE_TIGHTENING = 100  # Beyond it the fault is more likely the mesh's than the steps'.
+_MOST_STEPS_FOR_GROWTH = 400
 _UNKNOWNS_AT_ONCE = 2**13
 _SMALLEST_CELL, _THIN = 1e-11, 0.02  # Of the domain.
 _NOISE = 1e-11  # What rounding leaves of a solution, as a share of it.
-
-
-@dataclass(frozen=True)
-class _Pass:
-    """Some μ that are to be solved together on one mesh."""
-
-    rows: Rows
-    stencil: Stencil
-    mesh: SimplexMesh
-    number: int = 0
-    tightening: float = 1.0
-    """Of the accuracy in time."""
-    excess: float = math.inf
-    """The last pass's error, over what is allowed."""
-    breakdowns: int = 0
-    """How many passes in a row could not be continued past about one time."""
-    failed_at: float = math.inf
-    """That time."""
-    guess: Guess | None = None
-    causes: Sequence[Callable[[str], str]] = ()
-    """For each μ, what the last pass says of it, given the limit that was reached."""
-
-    def take(self, chosen: Rows) -> "_Pass":
-        copies, guess = self.stencil.copies, self.guess
-        if guess is not None:
-            guess = (guess[0], guess[1][(chosen[:, None] * copies + np.arange(copies)).ravel()])
-        causes = [self.causes[index] for index in chosen] if self.causes else ()
-        return replace(
-            self,
-            rows=self.rows[chosen],
-            stencil=self.stencil.take(chosen),
-            guess=guess,
-            causes=causes,
-        )
 
 
 class MeshRefinement:
@@ -106,7 +82,7 @@ class MeshRefinement:
         found = self._problem.finder.find(_copies_of(stencil), float(self._t[-1]))
         return [tuple(found[part]) for part in chunks(len(found), self.copies)]
 
-    def _first_passes(self, rows: Rows, stencil: Stencil) -> list[_Pass]:
+    def _first_passes(self, rows: Rows, stencil: Stencil) -> list[Pass]:
         """One for each set of μ whose formulas jump at the same places."""
         spec, problem, passes = self._spec, self._problem, []
         refused = refused_at_start(
@@ -132,13 +108,13 @@ class MeshRefinement:
                 mesh = first_mesh(
                     spec, problem.scales, stencil.mu[chosen], own, age, problem.most_cells
                 )
-                passes.append(_Pass(rows[chosen], stencil.take(chosen), mesh))
+                passes.append(Pass(rows[chosen], stencil.take(chosen), mesh))
             except TooIntricateError as error:
                 self.failures |= dict.fromkeys(rows[chosen].tolist(), str(error))
         return passes
 
     def _solve(
-        self, current: _Pass, schedule: Schedule, accuracy: Accuracy, fine: Run | None
+        self, current: Pass, schedule: Schedule, accuracy: Accuracy, fine: Run | None
     ) -> Run:
         """The answering solution, or given that the checking one."""
         problem, is_fine = self._problem, fine is None
@@ -154,109 +130,144 @@ class MeshRefinement:
             system, problem.start(system, None), _STAGES[is_fine], schedule, accuracy, self._budget
         )
 
-    def _advance(self, current: _Pass) -> list[_Pass]:
+    def _advance(self, current: Pass) -> list[Pass]:
         """Solve some μ on their mesh, record those that are done, and return what is left."""
-        problem, mesh, count, degree = (
-            self._problem,
-            current.mesh,
-            len(current.rows),
-            self._problem.degrees[0],
-        )
+        problem, mesh, count = self._problem, current.mesh, len(current.rows)
         unknowns = mesh.count * len(problem.weak.unknowns) * problem.degrees[1] ** mesh.dimension
         if count > 1 and count * self.copies * unknowns > _UNKNOWNS_AT_ONCE:
             return [current.take(half) for half in np.array_split(np.arange(count), 2)]
-        details, scales = (
-            self._details(current.stencil),
-            problem.scales.at(current.stencil.mu, mesh.centres),
-        )
-        diffusivity = np.where(scales[0] > 0, scales[1] / scales[0], 0).clip(min=0)
+        details = self._details(current.stencil)
+        scales = problem.scales.at(current.stencil.mu, mesh.centres)
+        growth = error_growth(scales, self._t[-1])
         thinnest = problem.thinnest_part(chain(*details), scales, self._t[-1])
-        schedule, accuracy = self._schedule(details, thinnest), self._accuracy.for_each(count)
+        schedule = self._schedule(current, details, thinnest, growth.max())
+        accuracy = self._accuracy.for_each(count)
 
         fine = self._solve(current, schedule, accuracy, None)
-        found = find_indicators(fine, degree, self._t, accuracy, diffusivity)
-        to_hold_thin_parts = to_hold(thinnest, found, mesh, degree)
-        diagnosis = Diagnosis(
-            fine,
-            found,
-            broken_guards(fine, problem.guards, self.copies),
-            to_hold_thin_parts,
-            thinnest,
+        if again := self._with_new_levels(current, fine):
+            return again
+        diffusivity = problem.diffusivity(scales, fine, self._t[0], self.copies)
+        found = find_indicators(fine, problem.degrees[0], self._t, accuracy, diffusivity)
+        diagnosis = self._diagnose(current, fine, found, thinnest)
+        is_last = diagnosis.is_broken & (
+            current.breakdowns_after(fine.failed_at.min()) >= _MOST_BREAKDOWNS
         )
-        is_broken, is_sound = (
-            diagnosis.is_broken,
-            ~diagnosis.is_broken & ~to_hold_thin_parts.any(axis=1),
-        )
-        # A breakdown that refinement moves is the mesh's, and not the problem's.
-        failed_at = fine.failed_at.reshape(count, -1).min(axis=1)
-        has_moved = abs(failed_at.min() / current.failed_at - 1) > _SAME_TIME
-        breakdowns = 1 if has_moved else current.breakdowns + 1
-        is_last = is_broken & (breakdowns >= _MOST_BREAKDOWNS)
         is_last |= mesh.count >= problem.most_cells or current.number >= _MOST_PASSES
         # Where the indicators are larger, the checking solution would only confirm them.
         is_promising = found.lasting.max(axis=1) < (1 if schedule.is_damped else 6)
-        excess = np.full(count, np.inf)
-        if (is_last | (is_sound & is_promising)).any():
+        is_promising |= not schedule.is_damped and current.number >= 2  # They count any jump.
+        if (is_last | (diagnosis.is_sound & is_promising)).any():
             coarse = self._solve(current, schedule, accuracy, fine)
-            comparison = Comparison(
-                fine, coarse, current.stencil, problem.floors, problem.left_out(fine, diffusivity)
-            )
-            diagnosis.judged = judged = [
-                (request, comparison.judge(request)) for request in self._requests
-            ]
-            each = [own.errors.excess(request.goal).max(axis=(1, 2)) for request, own in judged]
-            excess[is_sound] = np.max(each, axis=0)[is_sound]
-            is_kept = (excess <= 1) | (self._keeps_all & (is_sound | diagnosis.has_ended))
-            for request, own in judged:
-                comparison.record(
-                    request, own.errors, np.flatnonzero(is_kept), current.rows[is_kept]
-                )
-            if (excess <= 1).all():
+            left_out = problem.left_out(fine, diffusivity)
+            comparison = Comparison(fine, coarse, current.stencil, problem.floors, left_out)
+            if ((excess := self._record(current, comparison, diagnosis)) <= 1).all():
                 return []
+            judged = [own for _, own in diagnosis.judged]
             halvings, tightening = by_comparison(
-                found,
-                [own for _, own in judged],
-                excess,
-                current.excess,
-                is_damped=schedule.is_damped,
+                found, judged, excess, current.excess, is_damped=schedule.is_damped
             )
             self._adapt(current.stencil, fine, accuracy)
         else:
+            excess = np.full(count, np.inf)
             halvings, tightening = by_indicators(found, is_damped=schedule.is_damped)
-        halvings = np.where(
-            is_broken[:, None], after_failure(found), np.maximum(halvings, to_hold_thin_parts)
-        )
-        halvings *= mesh.sizes > _SMALLEST_CELL * min(mesh.domain.lengths)
 
-        causes = [partial(diagnosis.cause, self._requests[0], index) for index in range(count)]
-        for index in np.flatnonzero((excess > 1) & is_last):
-            self.failures[int(current.rows[index])] = causes[index](
+        halvings = np.maximum(halvings, diagnosis.too_wide)
+        halvings = np.where(diagnosis.is_broken[:, None], after_failure(found), halvings)
+        if current.number or diagnosis.is_broken.any():
+            halvings = np.maximum(halvings, where_errors_grow(growth, diffusivity, mesh))
+        if self._spec.is_steady or current.tightening >= _AMPLE_TIGHTENING:
+            halvings, tightening = at_least_one(halvings, found), tightening.clip(max=1.5)
+        halvings *= mesh.sizes > _SMALLEST_CELL * min(mesh.domain.lengths)
+        return self._following(
+            current, diagnosis, Refinements(halvings, tightening), excess, is_last
+        )
+
+    def _diagnose(self, current: Pass, run: Run, found: Indicators, thinnest: float) -> Diagnosis:
+        too_wide = to_hold(thinnest, found, current.mesh, self._problem.degrees[0])
+        if current.levels and self._spec.is_steady:
+            overreach = cell_overreach(current.levels, run)[:: self.copies]
+            too_wide += np.ceil(np.log2(overreach.clip(1, 8))).astype(int)
+        guards = broken_guards(run, self._problem.guards, self.copies)
+        return Diagnosis(run, found, guards, too_wide, thinnest)
+
+    def _record(
+        self, current: Pass, comparison: Comparison, diagnosis: Diagnosis
+    ) -> Float64[ndarray, " mu"]:
+        """Write the μ that are done into the results. Returns each error over what is allowed."""
+        diagnosis.judged = [(request, comparison.judge(request)) for request in self._requests]
+        each = [
+            own.errors.excess(request.goal).max(axis=(1, 2)) for request, own in diagnosis.judged
+        ]
+        excess = np.where(diagnosis.is_sound, np.max(each, axis=0), np.inf)
+        is_kept = (excess <= 1) | (self._keeps_all & (diagnosis.is_sound | diagnosis.has_ended))
+        for request, own in diagnosis.judged:
+            comparison.record(request, own.errors, np.flatnonzero(is_kept), current.rows[is_kept])
+        return excess
+
+    def _following(
+        self,
+        current: Pass,
+        diagnosis: Diagnosis,
+        wanted: Refinements,
+        excess: Float64[ndarray, " mu"],
+        is_last: Bool[ndarray, " mu"],
+    ) -> list[Pass]:
+        """The passes for the μ that are not done. Those whose last this was have failed."""
+        run, is_open, later = diagnosis.run, ~(excess <= 1), []
+        causes = [partial(diagnosis.cause, self._requests[0], row) for row in range(len(excess))]
+        for row in np.flatnonzero(is_open & is_last):
+            self.failures[int(current.rows[row])] = causes[row](
                 "the mesh cannot be refined further"
             )
-        following, later = replace(current, number=current.number + 1, causes=causes), []
-        for has_broken in (True, False):
-            if len(chosen := np.flatnonzero((excess > 1) & ~is_last & (is_broken == has_broken))):
-                own_pass = replace(
-                    following,
-                    mesh=mesh.refined(_within(halvings[chosen].max(axis=0), problem.most_cells)),
-                    tightening=min(current.tightening * tightening[chosen].max(), _MOST_TIGHTENING),
+        for is_broken in (True, False):
+            if len(
+                chosen := np.flatnonzero(is_open & ~is_last & (diagnosis.is_broken == is_broken))
+            ):
+                halvings = _within(wanted.halvings[chosen].max(axis=0), self._problem.most_cells)
+                tightening = current.tightening * wanted.tightening[chosen].max()
+                following = replace(
+                    current,
+                    number=current.number + 1,
+                    causes=causes,
+                    mesh=current.mesh.refined(halvings),
+                    tightening=min(tightening, _MOST_TIGHTENING),
                     excess=excess[chosen].max(),
-                    breakdowns=breakdowns if has_broken else 0,
-                    failed_at=failed_at[chosen].min(),
-                    guess=_guess_from(fine) if self._spec.is_steady and not has_broken else None,
+                    breakdowns=current.breakdowns_after(run.failed_at.min()) if is_broken else 0,
+                    failed_at=run.failed_at.min(),
+                    guess=_guess_from(run) if self._spec.is_steady and not is_broken else None,
                 )
-                later.append(own_pass.take(chosen))
+                later.append(following.take(chosen))
         return later
 
-    def _schedule(self, details: list[tuple[SpecDetail, ...]], thinnest: float) -> Schedule:
+    def _with_new_levels(self, current: Pass, run: Run) -> list[Pass]:
+        """The same pass again, if the run has reached levels that it did not heed."""
+        rows = np.flatnonzero(np.isinf(run.failed_at[:: self.copies]))
+        found = self._problem.levels.new_levels(run, rows * self.copies, current.levels)
+        if not any(found) or current.number >= _MOST_PASSES:
+            return []
+        by_row, groups = dict(zip(rows.tolist(), found, strict=True)), defaultdict(list)
+        for row in range(len(current.rows)):
+            groups[current.levels + by_row.get(row, ())].append(row)
+        return [
+            replace(current, number=current.number + 1, levels=levels).take(np.array(chosen))
+            for levels, chosen in groups.items()
+        ]
+
+    def _schedule(
+        self, current: Pass, details: list[tuple[SpecDetail, ...]], thinnest: float, growth: float
+    ) -> Schedule:
         scans = {own: Scan.join(detail.in_time for detail in own) for own in dict.fromkeys(details)}
         is_thin = thinnest < _THIN * min(self._spec.domain.lengths)
+        longest = min(detail.equation.oblique_widths["t"] for detail, *_ in scans)
+        if growth and current.number:  # See `where_errors_grow`.
+            longest = min(longest, max(0.5 / growth, self._t[-1] / _MOST_STEPS_FOR_GROWTH))
         return Schedule(
             self._t,
             [scans[own] for own in details],
-            min(detail.equation.oblique_widths["t"] for detail, *_ in scans),
+            longest,
             is_damped=self._problem.weak.is_parabolic,
             may_hide_growth=is_thin and not self._problem.terms.is_linear,
+            levels=current.levels,
         )
 
     def _adapt(self, stencil: Stencil, run: Run, accuracy: Accuracy) -> None:

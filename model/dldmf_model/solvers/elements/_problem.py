@@ -24,6 +24,7 @@ from ...spaces import (
 from ...support import Array, Coordinates, MuBatch
 from ._comparison import Request
 from ._first_mesh import LocalScales
+from ._levels import LevelFinder
 from ._readers import FormulaReader, output_reader
 from ._solution import Accuracy, Run
 
@@ -49,6 +50,7 @@ class ElementProblem:
         self._initial, self.terms = initial, WeakTerms(self.spec)
         self.weak, self.degrees = self.terms.weak, DEGREES[len(self.spec.axes)]
         self.scales, self.interior = LocalScales(self.weak), interior_points(self.spec.domain)
+        self.levels = LevelFinder(self.weak)
         self.reader = cache(partial(output_reader, self.spec))
         self.guards = [
             (FormulaReader(self.spec, formula), cause) for formula, cause in self.weak.guards
@@ -89,6 +91,20 @@ class ElementProblem:
         finer, element = SimplexMesh.of_edges(mesh.domain, edges), assembly.element
         rule = finer.in_cells(element.points, element.weights)
         return replace(mesh.locate(rule.x), weights=rule.weights)
+
+    def diffusivity(
+        self, scales: Float64[ndarray, "4 mu field cell"], run: Run, when: float, copies: int
+    ) -> Float64[ndarray, "mu field cell"]:
+        """Over the mass: that of the start's `scales`, or of the run at a time if that is more."""
+        if not self.terms.is_linear:
+            system, u, _, t = run.history
+            rows, mesh = np.arange(0, len(u), copies), system.assembly.mesh
+            state = u[rows, (t[rows] < when).sum(axis=1).clip(max=t.shape[1] - 1)]
+            values = system.assembly.at_quadrature.gather(state)
+            means = values.reshape(len(rows), len(self.weak.unknowns), mesh.count, -1).mean(axis=3)
+            later = self.scales.at(system.mu[rows], mesh.centres, means.swapaxes(0, 1))
+            scales = np.where(later[1] * scales[0] > scales[1] * later[0], later, scales)
+        return np.where(scales[0] > 0, scales[1] / scales[0], 0).clip(min=0)
 
     def left_out(
         self, run: Run, diffusivity: Float64[ndarray, "mu field cell"]

@@ -106,6 +106,8 @@ class RadauStepper:
             residual = system.residual(u + change, rates, times)
             correction = (rule.from_modes @ solve(rule.to_modes @ residual)).real
             change, work = change + correction, work + 1
+            if not iteration:
+                self.first_iterate = change
             if self._is_exact:
                 return change, contraction, work
             found = measure(correction, change)

@@ -14,7 +14,7 @@ from ._problem import ElementProblem
 
 _MOST_CELLS = 4000
 _ROWS_AT_ONCE = 64
-_WORK_FOR_A_CALL, _WORK_FOR_A_ROW = 7e7, 2e6
+_WORK_FOR_A_CALL, _WORK_FOR_A_ROW = 9e7, 2e6
 
 
 class ElementSolver(NumericalSolver):

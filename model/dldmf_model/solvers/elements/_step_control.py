@@ -9,11 +9,13 @@ import numpy as np
 
 from ...problem import Scan
 from ...support import Coordinates
+from ._levels import Level
 
 _EPSILON = float(np.finfo(float).eps)
 # Of the time to the next output or stop. So short a step only makes the unknowns fit the equations
 # that have no time derivative, such as a boundary value that has just changed.
 _SETTLING_STEP = 1e-7
+_MOST_REPEATS = 12  # Of a settling step, in a nonlinear problem.
 _SMALLEST_STEP = 1e-10  # Of the time since the last jump: below this the solution has ended.
 _SAFETY, _FASTEST_GROWTH, _FASTEST_FALL = 0.85, 10.0, 0.1
 _KEPT_FACTORS = (0.9, 1.25)  # Within these the size stays, and with it a linear system's factors.
@@ -33,6 +35,8 @@ class Schedule:
     """Whether diffusion removes what a step misses, if no output follows soon."""
     may_hide_growth: bool
     """Whether a part too thin to count in the RMS could grow and matter."""
+    levels: Sequence[Level]
+    """No step may pass over one."""
 
 
 class StepController:
@@ -59,7 +63,7 @@ class StepController:
         self.now = self._since = 0.0
         self.size = self.last_size = self._wanted = math.inf
         self.settling, self.rejections, self.written = settling, 0, 0
-        self.is_going = True
+        self.is_going, self._repeats = True, 0
 
     @classmethod
     def for_each(
@@ -88,13 +92,20 @@ class StepController:
         """Whether this step goes all the way to the next output, to find out the scale."""
         return self._wanted == math.inf and not self.settling
 
+    @property
+    def may_settle_again(self) -> bool:
+        return self.settling > 0 and self._repeats < _MOST_REPEATS
+
+    def settle_again(self) -> None:
+        self.settling, self._repeats = self.settling + 1, self._repeats + 1
+
     def propose(self) -> float:
         if not self.is_going:
             return self.size
         left = self._stops[-1] - self.now
         if self.settling:
             ahead = min(left, self.next_output - self.now)
-            self.size = max(_SETTLING_STEP * ahead, 2e3 * _EPSILON * self.now)
+            self.size = max(_SETTLING_STEP * ahead / 8**self._repeats, 2e3 * _EPSILON * self.now)
         else:
             size = self.next_output - self.now if self.is_first_try else self._wanted
             size = min(size, self._longest)
@@ -138,7 +149,7 @@ class StepController:
             self.written = bisect_right(self._outputs, self.now * (1 + 64 * _EPSILON), self.written)
         while self._stops and self._stops[-1] <= self.now:
             if self._stops.pop() in self._jumps:
-                self.settling, self._since = self._settling_steps, self.now
+                self.settling, self._since, self._repeats = self._settling_steps, self.now, 0
         least = _SMALLEST_STEP * (self.now - self._since)
         self.is_going = self.written < len(self._outputs) and self._wanted > least
         return True
