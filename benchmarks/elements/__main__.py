@@ -1,7 +1,8 @@
-"""The finite-element solver's speed. Rewrites three tables in docs/performance.md."""
+"""The finite-element solver's speed. Rewrites four tables in docs/performance.md."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,12 +16,13 @@ from dldmf_model import NotConvergedError
 
 from ..report import DOCS, machine, percent, publish, race
 from . import fipy_peer, py_pde_peer
-from .problems import CELLS, GOAL, PROBLEMS, Problem, Tuned
+from .problems import CELLS, PROBLEMS, Problem, Tuned
 
 CASES = DOCS.parent / "tests/data/cases"
 PEERS = {"py-pde": py_pde_peer.tune, "FiPy": fipy_peer.tune}
 MISSED = {"py-pde": f"over {CELLS[-1]:,} cells", "FiPy": f"over {fipy_peer.MOST_STEPS} steps"}
-TOLERANCES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4)
+TOLERANCES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4, 5e-5, 2e-5, 1e-5)
+FINER_GOAL = 1e-5
 # A call that takes more seconds than this is timed three times, and not in rounds.
 SLOW = 0.1
 
@@ -81,7 +83,7 @@ def tune(name: str, problem: Problem) -> Tuned:
             error = problem.error(model.solve(problem.mu, tolerance=tolerance, **where).u)
         except NotConvergedError:
             continue
-        if error <= GOAL:
+        if error <= problem.goal:
             run = Fresh(path, problem.mu, tolerance=tolerance, **where)
             return Tuned(run, error, f"tolerance {tolerance:g}")
     raise RuntimeError(f"dldmf is not accurate enough on {name} at any tolerance")
@@ -138,13 +140,16 @@ def scaling() -> list[list[str]]:
 def main() -> None:
     page = "performance.md"
     publish(page, "elements-cases", ["case", "time", "target"], *default_tolerance())
-    publish(
-        page,
-        "elements-peers",
-        ["case", "dldmf", *PEERS, "gain on the faster"],
-        [compare(*case) for case in PROBLEMS.items()],
-        f"With py-pde {version('py-pde')} and FiPy {version('fipy')}, on {machine()}.",
-    )
+    # Barenblatt's front is a kink, which keeps every side from the finer goal.
+    finer = {n: replace(p, goal=FINER_GOAL) for n, p in PROBLEMS.items() if p.power == 1}
+    for table, problems in (("elements-peers", PROBLEMS), ("elements-peers-finer", finer)):
+        publish(
+            page,
+            table,
+            ["case", "dldmf", *PEERS, "gain on the faster"],
+            [compare(*case) for case in problems.items()],
+            f"With py-pde {version('py-pde')} and FiPy {version('fipy')}, on {machine()}.",
+        )
     publish(page, "elements-scaling", ["request", "fewer", "ten times more", "ratio"], scaling())
 
 

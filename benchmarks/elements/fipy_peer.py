@@ -8,7 +8,7 @@ import fipy
 import numpy as np
 from fipy.solvers.scipy import LinearLUSolver
 
-from .problems import CELLS, GOAL, Problem, Tuned
+from .problems import CELLS, Problem, Tuned
 
 MOST_STEPS = 300
 
@@ -76,7 +76,7 @@ def tune(problem: Problem) -> Tuned | None:
     """A step costs about the same on any of these meshes, so the steps are chosen first."""
     firsts = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)
     plans = {_plan(problem, *s): None for s in product(firsts, (0, 0.5, 1, 2), (False, True))}
-    fine = _solver(problem, CELLS[-1])
+    fine = _solver(problem, round(1200 * (1e-3 / problem.goal) ** 0.3 / 3) * 3)
     for plan in sorted(plans, key=lambda plan: sum(map(len, plan))):
         if (steps := sum(map(len, plan))) > MOST_STEPS:
             break
@@ -92,7 +92,8 @@ def tune(problem: Problem) -> Tuned | None:
 def _meets_goal(problem: Problem, run: Run, plan: Plan) -> bool:
     """This stops at the first time that misses the goal, which keeps the search short."""
     return all(
-        problem.cell_error(frame[None], index) <= GOAL for index, frame in enumerate(run(plan))
+        problem.cell_error(frame[None], index) <= problem.goal
+        for index, frame in enumerate(run(plan))
     )
 
 

@@ -10,9 +10,9 @@ import sympy
 from scipy.integrate import odeint
 from scipy.interpolate import make_interp_spline
 
-GOAL = 1e-3
 # Each is a multiple of three, so that a face lies on the wall's joint.
 CELLS = (12, 15, 18, 24, 30, 36, 48, 60, 75, 96, 120, 150, 192, 240, 300, 384, 480, 600, 768, 1200)
+CELLS += (1500, 1920, 2400, 3000, 3840, 4800, 6000, 7680)
 TRUE_CELLS = 4800
 
 
@@ -62,6 +62,8 @@ class Problem:
     sphere: bool = False
     jumps: tuple[float, ...] = ()
     exact: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    goal: float = 1e-3
+    """The largest error allowed, as a share of the span."""
 
     @cached_property
     def t(self) -> np.ndarray:
@@ -141,7 +143,11 @@ class Problem:
     def truth(self) -> np.ndarray:
         if self.exact:
             return self.exact(self.t[:, None], self.x)
-        return self.sample(self.finite_volumes(TRUE_CELLS, 1e-9), 3)
+        coarse, fine = (
+            self.sample(self.finite_volumes(cells, 1e-10), 3)
+            for cells in (TRUE_CELLS // 2, TRUE_CELLS)
+        )
+        return (4 * fine - coarse) / 3
 
     @cached_property
     def span(self) -> float:

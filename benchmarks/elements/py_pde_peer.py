@@ -9,14 +9,16 @@ import numpy as np
 import pde
 from pde.solvers.base import ConvergenceError, SolverBase
 from scipy.integrate import odeint, solve_ivp
+from scipy.sparse import diags_array
 
-from .problems import CELLS, GOAL, End, Problem, Tuned
+from .problems import CELLS, End, Problem, Tuned
 
 Rate = Callable[[np.ndarray, float], np.ndarray]
 Run = Callable[[], np.ndarray]
 
 SUBSTEPS = np.unique(np.geomspace(1, 4000, 60).round().astype(int))
-TOLERANCES = np.geomspace(1e-2, 1e-7, 16)
+TOLERANCES = np.geomspace(10, 1e-4, 16)
+"""As multiples of the goal."""
 # A compiled stepper saves less than this factor on each of LSODA's calls to the right side.
 MOST_CALLS_OVER_LSODA = 12
 
@@ -82,11 +84,14 @@ def _state(problem: Problem, cells: int) -> tuple[pde.PDE, pde.ScalarField]:
 
 def _scipy(problem: Problem, rate: Rate, start: np.ndarray, method: str, tolerance: float) -> Run:
     """One call for all the times, with a banded Jacobian. py-pde's wrapper restarts at each."""
-    times, accuracy = np.r_[0, problem.t], {"rtol": 1e-10, "atol": tolerance * problem.span}
+    times, accuracy = (
+        np.r_[0, problem.t],
+        {"rtol": 1e-10, "atol": tolerance * problem.goal * problem.span},
+    )
     if method == "LSODA":
         options = {"ml": 1, "mu": 1, "mxstep": 10**5, "tcrit": problem.jumps or None}
         return lambda: odeint(rate, start, times, **options, **accuracy)[1:]
-    band = sum(np.eye(len(start), k=k) for k in (-1, 0, 1))
+    band = diags_array([1.0] * 3, offsets=(-1, 0, 1), shape=(len(start),) * 2)
 
     def flipped(t: float, u: np.ndarray) -> np.ndarray:
         return rate(np.ascontiguousarray(u), float(t))
@@ -115,7 +120,7 @@ def _stepped(problem: Problem, solver: SolverBase, start: pde.ScalarField, dt: f
 
 def _ladders(problem: Problem) -> Iterator[list[tuple[str, Callable[..., SolverBase], float]]]:
     """For each solver, its settings from the cheapest up, as (name, solver, first step)."""
-    interval, close = float(problem.t[0]), {"maxerror": GOAL * problem.span / 100}
+    interval, close = float(problem.t[0]), {"maxerror": problem.goal * problem.span / 100}
     explicit = {"Euler": pde.EulerSolver, "Runge–Kutta": pde.RungeKuttaSolver}
     implicit = {
         "implicit Euler": partial(pde.ImplicitSolver, **close),
@@ -126,7 +131,11 @@ def _ladders(problem: Problem) -> Iterator[list[tuple[str, Callable[..., SolverB
     for name, solver in explicit.items():
         adaptive = partial(solver, adaptive=True)
         yield [
-            (f"adaptive {name}", partial(adaptive, tolerance=share * problem.span), interval / 100)
+            (
+                f"adaptive {name}",
+                partial(adaptive, tolerance=share * problem.goal * problem.span),
+                interval / 100,
+            )
             for share in TOLERANCES
         ]
 
@@ -143,7 +152,7 @@ def _trials(
                 np.errstate(all="ignore"),
             ):
                 frames = _stepped(problem, solver(counted, backend="numpy"), start, dt)()
-                if problem.cell_error(frames) <= GOAL:
+                if problem.cell_error(frames) <= problem.goal:
                     most = min(most, 1.5 * counted.calls)
                     yield counted.calls, name, solver, dt
                     break
@@ -159,18 +168,21 @@ def tune(problem: Problem) -> Tuned | None:
     steppers, most = [], np.inf
     for cells in CELLS:
         # The same scheme in numpy rules out a hopeless grid without compiling for it.
-        if problem.cell_error(problem.finite_volumes(cells, 1e-6)) > 2 * GOAL:
+        if (
+            problem.cell_error(problem.finite_volumes(cells, problem.goal / 1000))
+            > 2 * problem.goal
+        ):
             continue
         equation, start = _state(problem, cells)
         rate = equation.make_pde_rhs(start, backend="numba")
         counted = _Counted(rate)
-        floor = problem.cell_error(_scipy(problem, counted.rate, start.data, "LSODA", 1e-5)())
+        floor = problem.cell_error(_scipy(problem, counted.rate, start.data, "LSODA", 1e-2)())
         most = min(most, MOST_CALLS_OVER_LSODA * counted.calls)
-        for method in ("LSODA", "BDF") if floor <= GOAL else ():
+        for method in ("LSODA", "BDF") if floor <= problem.goal else ():
             for tolerance in TOLERANCES:
                 run = _scipy(problem, rate, start.data.copy(), method, tolerance)
                 if (frames := run()).shape[0] == len(problem.t) and (
-                    problem.cell_error(frames) <= GOAL
+                    problem.cell_error(frames) <= problem.goal
                 ):
                     runs[f"{cells} cells, {method}"] = run
                     break
@@ -179,11 +191,11 @@ def tune(problem: Problem) -> Tuned | None:
             make = partial(solver, equation, backend="numba")
             steppers.append((calls, f"{cells} cells, {name}", make, start, dt))
         # The grid now leaves room for the stepper's error, so a finer one would only cost more.
-        if floor <= 0.8 * GOAL:
+        if floor <= 0.8 * problem.goal:
             break
     # Compiling takes seconds, so only the steppers with the fewest calls enter the final.
     for _, name, make, start, dt in sorted(steppers, key=lambda found: found[0])[:2]:
         runs[name] = _stepped(problem, make(), start, dt)
     tuned = [Tuned(run, problem.cell_error(run()), name) for name, run in runs.items()]
-    good = [found for found in tuned if found.error <= GOAL]
+    good = [found for found in tuned if found.error <= problem.goal]
     return min(good, key=lambda found: min(repeat(found.run, number=1, repeat=5)), default=None)

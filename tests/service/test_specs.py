@@ -17,10 +17,10 @@ def test_named_outputs_as_csv():
     result = dldmf(
         "solve", WALL, "--mu", "0.04,25", "--outputs", "heat_loss,joint", "--t", "0,237600"
     )
-    print(result.stdout)
     table = pd.read_csv(io.StringIO(result.stdout))
     assert "solver" in result.stderr
-    assert table.iloc[-2, -1] == pytest.approx(4.716, abs=0.03)
+    assert list(table) == ["t", "heat_loss", "joint"]
+    assert table.heat_loss.tolist() == pytest.approx([0, 4.716], abs=0.03)
 
 
 def test_a_steady_problem_as_json():
@@ -33,7 +33,7 @@ def test_a_steady_problem_as_json():
     [
         (WALL, "--mu", "0.04,25", "--outputs", "heat_loss,joint", "--t", "0:86400:9"),
         (WALL, "--mu", "0.04,25", "--sensors", "0.1,0.2", "--t", "0:86400:9"),
-        (ROD, "--mu", "0.98", "--mu", "0.5", "--x", "0:0.1:9"),
+        (ROD, "--mu", "0.98", "--x", "0:0.1:9"),
     ],
     ids=["outputs", "sensors", "steady"],
 )
@@ -55,7 +55,7 @@ def test_calibration_and_sensitivity_take_a_spec(tmp_path):
 
 
 def test_sensors_and_parts_over_http(client):
-    found = client.solve("cdr", [3, 0.5, 2], sensors=[[0], [3.14]], t=[0.5])
+    found = client.solve("cdr", [3, 0.5, 2], sensors=[0, 3.14], t=[0.5])
     assert found.dims == ("t", "sensor")
     np.testing.assert_allclose(found.u, [[0.7738, 0.8041]], atol=1e-3)
 

@@ -75,9 +75,12 @@ def scattered(
 def at_sensors(
     rows: int, arrays: int, t: Any, sensors: Any, axes: tuple[str, ...]
 ) -> tuple[EvaluationPoints, dict[str, int]]:
-    """Every sensor at every time, with the answer's axes. A flat list is taken as x."""
+    """Every sensor at every time, with the answer's axes.
+
+    A flat list is each sensor's x on a line, and else one sensor.
+    """
     if is_sequence(sensors) and len(sensors) and is_number(next(iter(sensors))):
-        sensors = as_list("sensors", sensors)[:, None]
+        sensors = as_list("sensors", sensors).reshape((-1, 1) if len(axes) == 1 else (1, -1))
     places = as_rows("sensors", sensors, axes)
     _check_size(rows, arrays, lengths := {"t": _length("t", t), "sensor": len(places)})
     return EvaluationPoints.at_sensors(_axis("t", t), places), lengths

@@ -60,8 +60,8 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def _sensors(text: str) -> list[list[float]]:
-    return [_numbers(point) for point in text.split(";")]
+def _sensors(text: str) -> list[float] | list[list[float]]:
+    return [_numbers(point) for point in text.split(";")] if ";" in text else _numbers(text)
 
 
 class _Parsed(click.ParamType[object]):
@@ -104,8 +104,8 @@ def grid_options(command: Callable[..., Any]) -> Callable[..., Any]:
         ),
         option(
             "--sensors",
-            type=_Parsed("x;x;...", _sensors),
-            help="Points, as 0.1;0.2 or in 2D 0,1;2,3.",
+            type=_Parsed("x,x,...", _sensors),
+            help="Points, as 0.1,0.2 or in 2D 0,1;2,3.",
         ),
         option("--over", help="The region or the boundary that --reduce is over."),
         option("--reduce", type=reductions, help="Over --x, or without it over the domain."),

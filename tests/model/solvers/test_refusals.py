@@ -82,7 +82,7 @@ def test_no_step_crosses_a_pole_on_a_periodic_line():
         (bounded("u_t = (1 + step(x - 0.5)) * u_xx", HELD, "1"), r"div\(k \* grad\(u\)\)"),
         (bounded("u_t = u_xx", "left value 0", "1"), "missing boundary condition at the right"),
         (bounded("u_t + u_x = 0", HELD, "1"), "flows out at the right end"),
-        (bounded("u_t + u_x = 0", "right flux 0", "1"), "left end: u flows in there"),
+        (bounded("u_t + dx(a * u) = 0", "right flux 0", "1"), "left end: u flows in there"),
         (bounded("u_tt = -u_xxxx", HELD, STRING), "order 4 in x.* two equations"),
         (bounded("u_tt = u_xx", HELD, "x"), "u_t has no initial condition"),
         (bounded("u_t = u_xx", HELD), r"needs t = \[0, horizon\]"),

@@ -190,7 +190,12 @@ class Diagnosis:
             request, own = max(
                 self.judged, key=lambda pair: pair[1].errors.excess(pair[0].goal)[row].max()
             )
-            if (by_cell := np.fmax(own.cell_excess[row], own.rms_excess[row])).any():
+            # An error can spread from a cell that is not resolved, and then that cell is to blame.
+            by_cell = np.fmax(own.cell_excess[row], own.rms_excess[row])
+            if found.pointwise[row].max() > 1 and system.assembly.terms.weak.is_parabolic:
+                cell = found.pointwise[row].argmax()
+                t = found.times[row, cell]
+            elif by_cell.any():
                 cell = by_cell.argmax()
                 t = request.where.t.flat[own.errors.excess(request.goal)[row].argmax()]
             if math.isfinite(error := own.errors.relative_error[row].max()):

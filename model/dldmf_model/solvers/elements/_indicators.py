@@ -46,10 +46,11 @@ def find_indicators(
     decay[:, 0, : diffusivity.shape[1]] = (diffusivity * (2 * degree / mesh.sizes) ** 2).repeat(
         copies, axis=0
     )
-    waits = outputs[outputs.searchsorted(t).clip(max=len(outputs) - 1)] - t
-    waits[:, 1:] = np.minimum(waits[:, 1:], waits[:, :-1]).clip(
+    # From each step's end to the first output after its beginning, which may lie within it.
+    began = np.c_[t[:, :1], t[:, :-1]] * (1 + 1e-12)
+    waits = (outputs[outputs.searchsorted(began, "right").clip(max=len(outputs) - 1)] - t).clip(
         min=0
-    )  # An output may lie within the step.
+    )
     waits[:, 0] = waits[:, min(1, waits.shape[1] - 1)] if t.shape[1] > 1 else 0
     durations = np.diff(t, axis=1, prepend=0.0) / t[:, -1:] if t.any() else np.ones_like(t)
     final = abs(

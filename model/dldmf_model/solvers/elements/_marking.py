@@ -78,6 +78,8 @@ def by_comparison(
         (read, builds_up),
     ):
         halvings = np.maximum(halvings, counts[:, None] * _largest(indicator, fall.clip(min=3)))
+    is_idle = is_explained & ~halvings.any(axis=1)
+    halvings = np.maximum(halvings, is_idle[:, None] * _largest(np.maximum(found.lasting, read), 2))
     return Refinements(halvings, np.where(is_explained, 1.0 + is_stuck, (2 * fall).clip(max=12)))
 
 

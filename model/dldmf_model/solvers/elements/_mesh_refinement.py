@@ -284,7 +284,8 @@ class MeshRefinement:
             first, second = (
                 (abs(own) / sizes).max(axis=(1, 2, 3)) for own in stencil.differences(name, by_copy)
             )
-            stencil.adapt(name, first, second, _NOISE, accuracy.rms.min())
+            # A flux's span may be a tenth of its size.
+            stencil.adapt(name, first, second, _NOISE, accuracy.rms.min() / 30)
 
 
 def _copies_of(stencil: Stencil) -> MuBatch:
