@@ -56,7 +56,7 @@ def _train(network: Network, seconds: float) -> Trained:
 
 
 def _network(settings: NetworkSettings = family.DEFAULTS.network) -> Network:
-    training = TrainingSettings(focus=family.DEFAULTS.focus)
+    training = TrainingSettings(focus=family.DEFAULTS.training.focus)
     return Network(Blueprint(SPEC, settings, family.SCALES, training))
 
 

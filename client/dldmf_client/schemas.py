@@ -18,7 +18,7 @@ def _kind(value: object) -> str | None:
     return "<array>" if isinstance(value, np.ndarray) else None
 
 
-def _kind_of_mu(value: object) -> str | None:
+def _kind_of_rows(value: object) -> str | None:
     is_batch = isinstance(value, list) and value and _kind(value[0])
     return "<batch>" if is_batch else _kind(value)
 
@@ -49,7 +49,7 @@ _Packed = Annotated[SkipJsonSchema[InstanceOf[np.ndarray]], Tag("<array>")]
 _Row = Annotated[_ByName | _Numbers | _Packed, _either("an object by name or a list of numbers")]
 _Mu = Annotated[
     _ByName | _Numbers | Annotated[list[_Row], _LIST, Tag("<batch>")] | _Packed,
-    _either("an object by name, a list of numbers, or a list of either", _kind_of_mu),
+    _either("an object by name, a list of numbers, or a list of either", _kind_of_rows),
 ]
 _Axis = Annotated[
     _Numbers | Annotated[Range, Tag("<object>")] | _Packed,
@@ -58,6 +58,10 @@ _Axis = Annotated[
 _Point = Annotated[_Numbers | _Packed, _either("a list of numbers")]
 _Points = Annotated[
     Annotated[list[_Point], _LIST, Tag("<list>")] | _Packed, _either("a list of rows")
+]
+_Sensors = Annotated[
+    _Numbers | Annotated[list[_Point], _LIST, Tag("<batch>")] | _Packed,
+    _either("a list of rows, or of numbers", _kind_of_rows),
 ]
 
 
@@ -83,7 +87,7 @@ class SolveRequest(Request):
     y: _Axis | None = Field(None, description="Only for a model with two space dimensions")
     t: _Axis | None = Field(None, description="In any order, and not negative")
     points: _Points | None = Field(None, description="Rows of [x, t] or [x, y, t]")
-    sensors: _Points | None = Field(None, description="Rows of [x] or [x, y], with t")
+    sensors: _Sensors | None = Field(None, description="Rows of [x] or [x, y], with t")
     outputs: list[str] | None = Field(
         None, max_length=256, description="Names from the spec's [outputs], with t"
     )

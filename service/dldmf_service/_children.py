@@ -13,7 +13,7 @@ def child_command(module: str, *arguments: object) -> list[str]:
 
 
 def child_environment() -> dict[str, str]:
-    return os.environ | _ONE_THREAD
+    return os.environ | _ONE_THREAD | {"LOKY_MAX_CPU_COUNT": "1"}  # That is joblib's limit.
 
 
 def run_as_child() -> None:

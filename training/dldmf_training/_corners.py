@@ -1,26 +1,21 @@
 """Solving a spec at a few corners of its range, to see whether and how it can be solved."""
 
-import math
-import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from dldmf_model import NumericalModel, Spec, SpecError, UnansweredError
+from dldmf_model import Spec, SpecError
 from dldmf_model.problem import EvaluationPoints, Goal, Output, ParameterBox, spec_error_at
 from dldmf_model.solvers import NumericalSolver, Task
 from dldmf_model.spaces import Basis
 from dldmf_model.support import Doubles, MuBatch
 
 from ._choices import TIMES
-from ._sampling import sample_mu
-from ._truth import CONVERGED, has_converged, time_weights
+from ._solutions import CONVERGED, has_converged, time_weights
 
 _SOLVED_CORNERS = 8
-_MOST_SECONDS = 8
 _GOAL = Goal(1e-4, 1e-2)
 
 
@@ -43,50 +38,15 @@ def corners_of(spec: Spec, inside: MuBatch, rng: np.random.Generator) -> MuBatch
     return np.concatenate([corners[:_SOLVED_CORNERS], inside[:2]])
 
 
-def try_corners(spec: Spec) -> list[Corner]:
-    """Solve as a request would, with no network in mind.
-
-    Raises:
-        SpecError: No μ can be solved.
-    """
-    rng, model = np.random.default_rng(0), NumericalModel(spec)
-    request: dict[str, Any] = dict(zip(spec.axes, spec.domain.even_axes(201), strict=True))
-    request |= {} if spec.is_steady else {"t": spec.horizon * TIMES[::4]}
-    found, deadline = list[Corner](), time.process_time() + _MOST_SECONDS
-    for mu in corners_of(spec, sample_mu(spec, spec.region, 2, rng), rng):
-        if found and time.process_time() > deadline:
-            break
-        try:
-            answers = [
-                model.solve(mu, **request, field=name, tolerance=0.05) for name in spec.outputs
-            ]
-        except UnansweredError as failure:
-            found.append(
-                Corner(_named(spec, mu), [], [], math.inf, str(failure).partition(": ")[2])
-            )
-            continue
-        least, largest = ([float(end(a.u)) for a in answers] for end in (np.min, np.max))
-        error = max(answer.error_estimate[0] or 0.0 for answer in answers)
-        found.append(Corner(_named(spec, mu), least, largest, error, None))
-    if all(corner.failure for corner in found):
-        raise refusal(
-            spec,
-            spec.places[0],
-            "the solver fails",
-            np.array([*found[0].mu.values()]),
-            str(found[0].failure),
-        )
-    return found
-
-
-def _named(spec: Spec, mu: Float64[ndarray, " parameter"]) -> dict[str, float]:
+def named(spec: Spec, mu: Float64[ndarray, " parameter"]) -> dict[str, float]:
+    """A μ by the parameters' names."""
     return dict(zip(spec.parameters, mu.tolist(), strict=True))
 
 
 def refusal(
     spec: Spec, place: str, cause: str, mu: Float64[ndarray, " parameter"], why: str = ""
 ) -> SpecError:
-    at = ", ".join(f"{name}={value:g}" for name, value in _named(spec, mu).items())
+    at = ", ".join(f"{name}={value:g}" for name, value in named(spec, mu).items())
     return spec_error_at(
         spec.text, place, f"{cause} for {at}: {why}" if why else f"{cause} for {at}"
     )
@@ -125,7 +85,7 @@ def solve_on_basis(
         values = whole[:, row, counts]
         tried.append(
             Corner(
-                _named(spec, mu[row]),
+                named(spec, mu[row]),
                 values.min(axis=(1, 2)).tolist(),
                 values.max(axis=(1, 2)).tolist(),
                 float(own[counts].max()),

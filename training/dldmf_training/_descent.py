@@ -1,4 +1,4 @@
-"""Gradient descent on the physics loss, one resumable step at a time."""
+"""Gradient descent, one resumable step at a time."""
 
 import time
 from typing import Any
@@ -8,11 +8,10 @@ import torch
 from pytorch_optimizer import SOAP
 
 from dldmf_model.network import Network
-from dldmf_model.problem import Region, TrainingSettings
+from dldmf_model.problem import TrainingSettings
 
 from ._errors import TrainingError
-from ._residual import weighted_residual
-from ._sampling import sample_mu, sample_times
+from ._objective import Objective
 
 _WARM_UP_STEPS = 100
 # The shift must find its speed before the decoder learns to do the moving for it.
@@ -31,7 +30,7 @@ class Descent:
     def __init__(
         self,
         network: Network,
-        region: Region,
+        objective: Objective,
         settings: TrainingSettings,
         *,
         drawn: int = 0,
@@ -39,7 +38,7 @@ class Descent:
     ) -> None:
         """`drawn` counts the steps of earlier descents; `grows` starts again from early times."""
         self._drawn, self._first_window = drawn, settings.first_window if grows else 1.0
-        self.network, self.region, self.settings = network, region, settings
+        self.network, self._objective, self.settings = network, objective, settings
         self.steps, self.seconds = 0, 0.0
         network.train()
         groups = [
@@ -82,12 +81,12 @@ class Descent:
         self.seconds += time.perf_counter() - started
 
     def _loss(self, window: float) -> torch.Tensor:
-        settings, horizon = self.settings, self.region.t_max
+        settings = self.settings
         # Seeded by the step, so a resumed run draws what an unbroken one would have.
         rng = np.random.default_rng([settings.seed, self._drawn + self.steps, 1])
-        mu = sample_mu(self.network.blueprint.spec, self.region, settings.batch, rng)
-        t = sample_times(window * horizon, (settings.batch, settings.times), settings, rng)
-        residual = weighted_residual(self.network, mu, t, horizon)
+        residual = self._objective.sample((settings.batch, settings.times), rng, window)(
+            self.network
+        )
         # The root keeps a few hard μ from drowning out the rest.
         return (residual.square().sum(dim=1) + 1e-14).sqrt().mean()
 

@@ -1,7 +1,7 @@
 """Fitting the error model: a quantile regression, widened by a conformal margin."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -62,6 +62,22 @@ class Samples:
     mean_error: Float64[ndarray, " mu"]
     """Relative L2 in the region's times; NaN where the solver failed."""
     worst_error: Float64[ndarray, " mu"]
+
+    def with_failures(self, mu: MuBatch | None) -> "Samples":
+        """With more μ in front, whose errors are unknown."""
+        if mu is None or not len(mu):
+            return self
+        mu = mu[: len(self.mu) // 2]
+        return replace(
+            self,
+            mu=np.concatenate([mu, self.mu]),
+            errors=np.concatenate(
+                [np.full((len(mu), *self.errors.shape[1:]), np.inf), self.errors]
+            ),
+            spans=np.concatenate(
+                [np.tile(np.median(self.spans, axis=0), (len(mu), 1)), self.spans]
+            ),
+        )
 
 
 def fit_errors(samples: Samples, kind: str, *, is_point: bool) -> dict[str, Doubles]:

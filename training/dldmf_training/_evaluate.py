@@ -16,7 +16,7 @@ from dldmf_model.solvers import Task
 from dldmf_model.spaces import make_basis
 from dldmf_model.support import Coordinates, Doubles, MuBatch
 
-from ._truth import CONVERGED
+from ._solutions import CONVERGED
 
 _GOAL = Goal(5e-5, 1e-2)
 _OUT_OF_RANGE = 0.25

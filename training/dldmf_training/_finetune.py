@@ -1,21 +1,25 @@
 """From a checkpoint and a target to a new version that is more accurate there."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 from dldmf_model import Checkpoint
-from dldmf_model.network import Network, load_network
+from dldmf_model.network import Blueprint, Network, load_network
 from dldmf_model.problem import Region
 from dldmf_model.runtime import Device, choose_device
 from dldmf_model.storage import FineTuneRecord
 
 from ._descent import Descent
 from ._errors import TrainingError
-from ._package import as_served, export, with_errors
-from ._reference import Reference
+from ._objective import Objective, PhysicsObjective
+from ._package import as_served, export, finished
 from ._run import Report, stage, training_mode
+from ._runs_objective import RunsObjective
 from ._singular_values import tune_singular_values
-from ._truth import Truth
+from ._workers import Workers
+
+_MINUTES_FOR_RUNS = 3  # The solver gets the share of these that it gets in training.
 
 
 def finetune(
@@ -27,20 +31,23 @@ def finetune(
     device: Device = "auto",
     report: Report = lambda _: None,
 ) -> Checkpoint:
-    """Tune from physics alone, and return the new version. It is not yet in any store.
+    """Tune with the parent's own loss, and return the new version. It is not yet in any store.
 
     "svd" trains only the singular values of the decoder's inner layers, and with `outer_layers`
     of its first and last too. "full" trains every weight.
     """
     with training_mode(seed=0):
         network = load_network(parent).to(choose_device(device))
-        reference = Reference(Truth(network.blueprint, region), stage(report, "solving"))
+        objective = _objective(network.blueprint, region, stage(report, "solving"))
+        reference = objective.reference
         error_before = reference.mean_error(as_served(network.blueprint, parent.files))
         tuning = stage(report, "tuning")
         if method == "svd":
-            steps = tune_singular_values(network, region, outer_layers=outer_layers, report=tuning)
+            steps = tune_singular_values(
+                network, objective, outer_layers=outer_layers, report=tuning
+            )
         else:
-            steps = _tune_all(network, region, tuning)
+            steps = _tune_all(network, objective, tuning)
         validating = stage(report, "validating")
         files, error_after = export(network, reference)
         if error_after >= error_before:
@@ -51,7 +58,7 @@ def finetune(
                 f"the result is no better: its error in {region} is {error_after:.3%}, against "
                 f"{error_before:.3%} for {parent.card.reference}. Nothing was published. {advice}"
             )
-        files, validation = with_errors(network.blueprint, files, reference, validating)
+        files, validation = finished(network, objective, files, validating)
 
     record = FineTuneRecord(
         parent=parent.card.reference,
@@ -65,9 +72,16 @@ def finetune(
     return Checkpoint.create(description, files)
 
 
-def _tune_all(network: Network, region: Region, report: Callable[[float], None]) -> int:
-    settings = network.blueprint.training.for_fine_tuning(is_point=region.is_point)
-    descent = Descent(network, region, settings)
+def _objective(blueprint: Blueprint, region: Region, report: Callable[[float], None]) -> Objective:
+    if blueprint.reduced_basis is None:
+        return PhysicsObjective(blueprint, region, Workers(), report)
+    timed = replace(blueprint, training=blueprint.training.with_changes(minutes=_MINUTES_FOR_RUNS))
+    return RunsObjective(timed, blueprint.reduced_basis.nodes, region, Workers(), report)
+
+
+def _tune_all(network: Network, objective: Objective, report: Callable[[float], None]) -> int:
+    settings = network.blueprint.training.for_fine_tuning(is_point=objective.region.is_point)
+    descent = Descent(network, objective, settings)
     while descent.progress < 1:
         descent.step()
         report(descent.progress)

@@ -1,15 +1,17 @@
 """Turning a trained network into a checkpoint's files, with its measured errors."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import safetensors.torch
 
 from dldmf_model.network import Blueprint, Network, export_graphs
 from dldmf_model.runtime import OnnxBackend, Surrogate
-from dldmf_model.storage import ERROR_MODEL, WEIGHTS, Validation, data_file
+from dldmf_model.storage import BASIS, ERROR_MODEL, WEIGHTS, Validation, data_file, write_basis
 
 from ._errors import TrainingError
 from ._measure import measure
+from ._objective import Objective
 from ._reference import Reference
 
 # Times the error of keeping the start. A run of a few seconds can be worse than that, and is safe.
@@ -18,7 +20,9 @@ _DIVERGED = 5.0
 
 def as_served(blueprint: Blueprint, files: Mapping[str, bytes]) -> Surrogate:
     """The exported graph is what will answer, so it is what is measured."""
-    return Surrogate(blueprint.spec, blueprint.basis, OnnxBackend(blueprint.spec, files, threads=1))
+    return Surrogate(
+        blueprint.spec, blueprint.output_basis, OnnxBackend(blueprint.spec, files, threads=1)
+    )
 
 
 def export(network: Network, reference: Reference) -> tuple[dict[str, bytes], float]:
@@ -31,15 +35,20 @@ def export(network: Network, reference: Reference) -> tuple[dict[str, bytes], fl
             "solution. Nothing was published. Try a lower learning_rate"
         )
     files[WEIGHTS] = safetensors.torch.save(network.state_dict())
+    if basis := network.blueprint.reduced_basis:
+        files[BASIS] = write_basis(basis)
     return files | {data_file(field): content for field, content in spec.data.items()}, mean_error
 
 
-def with_errors(
-    blueprint: Blueprint,
+def finished(
+    network: Network,
+    objective: Objective,
     files: Mapping[str, bytes],
-    reference: Reference,
     report: Callable[[float], None],
-    samples: int | None = None,
+    **limits: Any,
 ) -> tuple[dict[str, bytes], Validation]:
-    found = measure(reference.truth, as_served(blueprint, files), report, samples)
-    return {**files, ERROR_MODEL: found.error_model}, found.validation
+    """The files with their error model. `limits` are those of `measure`."""
+    surrogate, truth = as_served(network.blueprint, files), objective.reference.truth
+    found = measure(truth, surrogate, report, failed=objective.failed, **limits)
+    validation = found.validation.model_copy(update={"limit": objective.limit(network)})
+    return {**files, ERROR_MODEL: found.error_model}, validation

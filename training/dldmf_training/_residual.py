@@ -24,7 +24,7 @@ def weighted_residual(
     What is not met exactly adds its own terms (Eq. 15–18 of the paper): the conditions at a
     bounded domain's ends, and the initial condition of a decoder that does not impose it.
     """
-    blueprint, basis = network.blueprint, network.basis
+    blueprint, basis = network.blueprint, network.blueprint.basis
     spec, like = blueprint.spec, network.initial_state.bias
     initial = like.new_tensor(basis.to_coefficients(initial_spectrum(spec, basis, mu)))
     rows, times = torch.asarray(mu, device=like.device), torch.asarray(t, device=like.device)

@@ -1,13 +1,14 @@
 """How long to train: in rounds that double in length, until the network is accurate enough."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from dldmf_model.network import Network
-from dldmf_model.problem import Region
 
 from ._descent import Descent
+from ._objective import Objective
 
 _FIRST_ROUND = 1500
 _GROWTH = 2.5
@@ -31,9 +32,9 @@ class Schedule:
     With `steps` in the settings there is one round of that length, and no early stop.
     """
 
-    def __init__(self, network: Network, region: Region, minutes: float) -> None:
+    def __init__(self, network: Network, objective: Objective, minutes: float) -> None:
         self._minutes, settings = minutes, network.blueprint.training
-        self._network, self._region, self._settings = network, region, settings
+        self._network, self._objective, self._settings = network, objective, settings
         self._begin(_Round(settings.steps or _FIRST_ROUND))
 
     def _begin(self, plan: _Round) -> None:
@@ -41,7 +42,7 @@ class Schedule:
         settings = self._settings.model_copy(update={"steps": plan.steps, "minutes": minutes})
         self._round = plan
         self._descent = Descent(
-            self._network, self._region, settings, drawn=plan.steps_before, grows=plan.grows
+            self._network, self._objective, settings, drawn=plan.steps_before, grows=plan.grows
         )
 
     @property
@@ -52,7 +53,7 @@ class Schedule:
     def seconds(self) -> float:
         return self._round.seconds_before + self._descent.seconds
 
-    def run(self, error: Callable[[], float], goal: float) -> Iterator[float]:
+    def run(self) -> Iterator[float]:
         """Yield the share of the budget that is spent, after each step."""
         budget = 60 * self._minutes
         while True:
@@ -64,8 +65,13 @@ class Schedule:
                     else min(1, self.seconds / budget)
                 )
             left, took = budget - self.seconds, self._descent.seconds
-            if self._settings.steps or left < took or (found := error()) <= goal:
+            if self._settings.steps or left < took:
                 return
+            if (found := self._objective.error(self._network)) <= self._objective.goal:
+                return
+            started = time.perf_counter()
+            self._objective.adapt(self._network)
+            self._descent.seconds += time.perf_counter() - started
             has_room_for_two = left > (_GROWTH + _GROWTH**2 / 2) * took
             steps = round(_GROWTH * self._descent.steps) if has_room_for_two else None
             self._begin(_Round(steps, not found <= _LOST, self.steps, self.seconds))
@@ -73,7 +79,7 @@ class Schedule:
     def state(self) -> dict[str, Any]:
         return self._descent.state() | {
             "round": asdict(self._round),
-            "settings": self._settings.model_dump(),
+            "objective": self._objective.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:

@@ -11,11 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from dldmf_model.network import Network
-from dldmf_model.problem import Region
-from dldmf_model.support import Doubles, MuBatch
 
-from ._residual import weighted_residual
-from ._sampling import sample_mu, sample_times
+from ._objective import Objective, Residual
 
 _ITERATIONS = 60
 _POINT_SAMPLES = (1, 96)
@@ -26,27 +23,20 @@ _DAMPING_RANGE = (1e-12, 1e6)
 class _Residual(nn.Module):
     """The residual on fixed samples, as a module, so that other weights can be substituted."""
 
-    def __init__(self, network: Network, mu: MuBatch, t: Doubles, horizon: float) -> None:
+    def __init__(self, network: Network, residual: Residual) -> None:
         super().__init__()
-        self.network, self._samples = network, (mu, t, horizon)
+        self.network, self._residual = network, residual
 
     def forward(self) -> Tensor:
-        return weighted_residual(self.network, *self._samples).flatten()
+        return self._residual(self.network).flatten()
 
 
 def tune_singular_values(
-    network: Network, region: Region, *, outer_layers: bool, report: Callable[[float], None]
+    network: Network, objective: Objective, *, outer_layers: bool, report: Callable[[float], None]
 ) -> int:
-    """Fit `network` to the region in place, and return the number of steps taken."""
-    rng = np.random.default_rng(0)
-    shape = _POINT_SAMPLES if region.is_point else _BOX_SAMPLES
-    mu = sample_mu(network.blueprint.spec, region, shape[0], rng)
-    residual = _Residual(
-        network,
-        mu,
-        sample_times(region.t_max, shape, network.blueprint.training, rng),
-        region.t_max,
-    )
+    """Fit `network` to the objective in place, and return the number of steps taken."""
+    shape = _POINT_SAMPLES if objective.region.is_point else _BOX_SAMPLES
+    residual = _Residual(network, objective.sample(shape, np.random.default_rng(0)))
 
     matrices = network.decoder.matrices()
     chosen = matrices if outer_layers else matrices[1:-1]

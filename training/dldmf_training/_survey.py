@@ -1,225 +1,100 @@
-"""A first look at a spec, in seconds: is it sound, how large are its fields, how sharp are they?"""
+"""A first look at a spec, in seconds: is it sound, and which loss and settings suit it?"""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float64
-from numpy import ndarray
 
-from dldmf_model import Spec, SpecError
+from dldmf_model import Spec
 from dldmf_model.network import Blueprint, Network
-from dldmf_model.problem import (
-    EvaluationPoints,
-    Goal,
-    NetworkSettings,
-    Output,
-    Scales,
-    evaluate,
-    spec_error_at,
-)
-from dldmf_model.solvers import NumericalSolver, Task, is_too_coarse, make_solver
-from dldmf_model.spaces import (
-    Basis,
-    SpectralSystem,
-    first_sizes,
-    initial_spectrum,
-    make_basis,
-    make_system,
-)
-from dldmf_model.support import Array, Doubles, MuBatch
+from dldmf_model.problem import EvaluationPoints, Goal, ParameterBox, Scales, learned_outputs
+from dldmf_model.solvers import make_solver
+from dldmf_model.spaces import ReducedBasis, make_basis
+from dldmf_model.support import Coordinates
 
-from ._choices import TIMES, Focus, choose_focus, choose_modes, comes_to_rest
-from ._corners import Corner, corners_of, refusal, solve_on_basis
+from ._choices import TIMES
+from ._findings import Survey
+from ._loss_choice import choose_loss
+from ._physics_survey import survey_for_physics
+from ._pilot import run_pilot
 from ._run import training_mode
-from ._sampling import sample_mu
-from ._trainable import training_obstacle
-from ._truth import CONVERGED
+from ._solutions import CONVERGED, tasks_for
+from ._workers import Workers
 
-_SAMPLES = 64
-_SHARP = 1e-3
 _NO_EFFECT = 1e-7  # Of the span.
-_MOST_TIME_SCALES = 1000
-_MOST_GROWTH = 1e12
-_LEAST_OFFSET = 8  # Times the largest variation around it.
+_LATENT_FOR_A_RESTART, _LATENT_FOR_WAVES, _MOST_LATENT = 12, 32, 128
+_RUNS_BATCH, _RUNS_RATE = 192, 3e-3
 
 
-@dataclass(frozen=True)
-class Survey:
-    scales: Scales
-    network: NetworkSettings
-    """The spec's, with the choices that it left open made."""
-    truncation: float
-    """The relative error that its modes leave, at the worst corner."""
-    focus: Focus
-    corners: list[Corner]
-    notes: list[str]
-    """What its author should know before training, in whole sentences."""
-
-
-def survey(spec: Spec) -> Survey:
-    """Raise a `SpecError` with the line and the cause if the problem cannot be solved."""
-    if obstacle := training_obstacle(spec):
-        raise SpecError(
-            f"it cannot be trained, since {obstacle}. `dldmf solve` takes the spec itself"
-        )
+def survey(spec: Spec, workers: Workers | None = None) -> Survey:
+    """Raise a `SpecError` with the line and the cause if the problem cannot be trained."""
     with np.errstate(all="ignore"):
-        rng = np.random.default_rng(0)
-        mu = sample_mu(spec, spec.region, _SAMPLES, rng)
-        t = spec.horizon * rng.random((_SAMPLES, 1))
-        chosen = corners_of(spec, mu, rng)
-        sizing = make_basis(spec, 2).sizing
-        coarse = make_basis(spec, sizing.probe_modes)
-        _check_start(make_system(spec, coarse, np.concatenate([chosen, mu])))
-
-        # Solved around the starting mean, so that a small variation on it is resolved too.
-        mean = coarse.mean(coarse.to_coefficients(initial_spectrum(spec, coarse, mu))).mean(axis=0)
-        centred = spec.centred(mean.tolist())
-        early, late, _ = first_sizes(make_system(centred, coarse, mu), t)
-        basis = make_basis(spec, 2 * sizing.most_modes)
-        size = np.maximum(early, late)
-        solver = make_solver(
-            centred, np.where(size > 0, size, 1.0).tolist(), most_modes=sizing.survey_modes
-        )
-        u, tried = solve_on_basis(solver, basis, chosen, mean)
-        _check_growth(spec, chosen, u, size)
-        u = u[:, [corner.failure is None for corner in tried]]
-        spectrum = basis.from_grid(u)
-        count = len(spec.fields)
-        is_flat = np.abs(mean) > _LEAST_OFFSET * basis.rms(spectrum[:count]).max(axis=(1, 2))
-        offset = np.where(is_flat, mean, 0.0)
-        spectrum[:count, ..., 0] += (mean - offset)[:, None, None]
-
-        typical = basis.rms(spectrum).mean(axis=(1, 2))
-        early, _, rate = first_sizes(make_system(spec.centred(offset.tolist()), coarse, mu), t)
-        # The start's own size will do, unless the solution leaves it far behind.
-        magnitude = np.where(early > typical / 10, early, np.where(typical > 0, typical, 1.0))
-        fastest = float((rate / magnitude[:count]).max()) * spec.horizon
-        modes, truncation = choose_modes(spec, basis, spectrum, magnitude)
-        doubled = first_sizes(make_system(spec.centred(offset.tolist()), coarse, 2 * mu), t)[2]
-        # If doubling μ only doubles the speed, a small μ at a late time is in a state that
-        # training saw for a large one.
-        settles = np.allclose(doubled, 2 * rate, atol=0) and comes_to_rest(spec, basis, spectrum)
-        dynamics = spec.network.dynamics or ("settling" if settles else "modal")
-        idle = _idle_parameters(solver, coarse, np.median(mu, axis=0))
-        has_unseen_parts = is_too_coarse(centred, make_basis(spec, modes).refined(), chosen)
-
-    scales = Scales(
-        magnitude=magnitude.tolist(),
-        offset=offset.tolist() if offset.any() else (),
-        rate=min(max(fastest, 3), _MOST_TIME_SCALES) / spec.horizon,
-    )
-    network = spec.network.model_copy(update={"modes": modes, "dynamics": dynamics})
+        if choose_loss(spec) == "physics":
+            found = survey_for_physics(spec)
+        else:
+            found = _survey_for_runs(spec, workers or Workers(1))
+        idle = _idle_parameters(spec, found.scales)
+    basis = found.nodes is not None and _stand_in_basis(spec, found.nodes)
     with training_mode(seed=0):
         # It refuses settings that do not suit the problem.
-        Network(Blueprint(spec.centred(scales.offset), network, scales, spec.training))
-    focus = "early" if settles else choose_focus(basis, spectrum)
+        centred = spec.centred(found.scales.offset)
+        Network(Blueprint(centred, found.network, found.scales, found.training, basis or None))
     notes = [
         f"The parameter {name} has no effect on the solution. Check the equation, or remove it."
         for name in idle
     ]
-    if failed := sum(corner.failure is not None for corner in tried):
+    if failed := sum(corner.failure is not None for corner in found.corners):
         notes.append(
-            f"The solver fails for {failed} of the {len(tried)} μ tried, and requests near those "
-            "will be refused. Narrow the ranges."
+            f"The solver fails for {failed} of the {len(found.corners)} μ tried, and requests near "
+            "those will be refused. Narrow the ranges."
         )
-    if has_unseen_parts:
-        notes.append(
-            "A part of the problem is thinner than the network's grid, so expect the solver to "
-            "answer most requests."
+    return replace(found, notes=notes + found.notes)
+
+
+def _stand_in_basis(spec: Spec, nodes: Coordinates) -> ReducedBasis:
+    zeros = np.zeros((len(learned_outputs(spec)), 1))
+    return ReducedBasis(spec.domain, nodes, np.ones((1, len(nodes))), zeros, zeros)
+
+
+def _survey_for_runs(spec: Spec, workers: Workers) -> Survey:
+    pilot, given = run_pilot(spec, workers), spec.network
+    scales, chosen = pilot.scales, dict[str, Any](dynamics=given.dynamics or "relaxing")
+    if "latent" not in given.model_fields_set:
+        more = _LATENT_FOR_A_RESTART * len(scales.restarts) + _LATENT_FOR_WAVES * bool(
+            scales.cycles
         )
-    elif truncation > _SHARP:
-        notes.append(
-            f"The modes miss {truncation:.1%} of the sharpest corner; the solver answers there."
-        )
-    return Survey(scales, network, truncation, focus, tried, notes)
-
-
-def _check_start(system: SpectralSystem) -> None:
-    spec, mu = system.spec, system.mu
-    start, t = initial_spectrum(spec, system.basis, mu)[:, None], np.zeros((len(mu), 1))
-
-    def require(holds: Array, places: list[str], cause: str) -> None:
-        """`holds` is [mu, 1, place, any]."""
-        if not holds.all():
-            row, place = np.argwhere(~holds.all(axis=(1, 3)))[0]
-            raise refusal(spec, places[place], cause, mu[row])
-
-    equations = list(spec.places)
-    require(
-        np.isfinite(start),
-        [f"initial.{f}" for f in spec.fields],
-        "the initial condition is not finite everywhere",
+        chosen["latent"] = min(given.latent + more, _MOST_LATENT)
+    training = spec.training.with_changes(
+        loss="runs",
+        focus=spec.training.focus or ("even" if scales.cycles else "early"),
+        batch=spec.training.batch or _RUNS_BATCH,
+        learning_rate=spec.training.learning_rate or _RUNS_RATE,
     )
-    if (at_ends := system.boundary_residual(start, t)) is not None:
-        require(
-            np.isfinite(at_ends),
-            [f"boundary.{f}" for f in spec.fields],
-            "a condition is not finite",
-        )
-    require(
-        np.isfinite(system.outputs(start, t)),
-        [f"derived.{f}" for f in spec.outputs],
-        "it is not finite at t = 0",
+    return Survey(
+        scales, given.model_copy(update=chosen), training, pilot.corners, [], nodes=pilot.nodes
     )
-    require(np.isfinite(system.rate(start, t)), equations, "the equation is not finite at t = 0")
-
-    # Far out, the highest derivative decides whether fine ripples die or explode.
-    growth = np.zeros((len(mu), 1, len(spec.fields), system.basis.grid_size))
-    wave = 1e6 / min(system.basis.lengths)
-    terms = list(system.varying_factors(system.to_state(start), t)) + [
-        (field, order, evaluate(factor, system.parameters))
-        for field, equation in enumerate(spec.equations)
-        for order, factor in equation.linear.items()
-    ]
-    for axis in range(len(spec.axes)):
-        growth[:] = 0
-        for field, order, factor in terms:
-            if order[axis] == sum(order) in (2, 4):
-                growth[:, :, field] += factor * (-(wave**2)) ** (order[axis] // 2)
-        limit = 1e-6 * np.abs(growth).max(axis=-1, keepdims=True)
-        require(
-            growth <= limit,
-            equations,
-            "backward diffusion: the highest derivative has the wrong sign",
-        )
 
 
-def _check_growth(
-    spec: Spec, mu: MuBatch, u: Float64[ndarray, "output mu time point"], size: Doubles
-) -> None:
-    """u is [output, mu, time, grid], less its starting mean."""
-    count, place = len(spec.fields), spec.places[0]
-    has_ends = bool(spec.domain.boundaries)
-    if not np.ptp(u[:count], axis=2).any():
-        hint = "" if has_ends else "; with no [boundary] table the domain is periodic"
-        raise spec_error_at(spec.text, place, f"the solution never changes, at any μ tried{hint}")
-    # By a quarter of the horizon, any source or boundary value has made itself felt.
-    extent = np.abs(u[:count]).max(axis=(0, 3))
-    at_first = np.maximum(extent[:, TIMES <= 0.25].max(axis=1), size[:count].max())
-    has_exploded = extent[:, -1] > _MOST_GROWTH * at_first
-    if has_exploded.any() and not spec.is_driven:
-        row = has_exploded.argmax()
-        hint = " (check the signs: a slope is ∂/∂x at both ends)" if has_ends else ""
-        cause = f"the solution blows up to {extent[row, -1]:.0e}{hint}"
-        raise refusal(spec, place, cause, mu[row])
-
-
-def _idle_parameters(
-    solver: NumericalSolver, basis: Basis, mu: Float64[ndarray, " parameter"]
-) -> list[str]:
-    """Those that give the same solution at both ends of their range, with the others at `mu`."""
-    spec = solver.spec
-    ranges = np.array([parameter.range for parameter in spec.parameters.values()])
+def _idle_parameters(spec: Spec, scales: Scales) -> list[str]:
+    """Those that give the same solution at both ends of their range, with the others between."""
+    basis, box = make_basis(spec, 2), ParameterBox(spec.parameters, spec.region.mu)
+    solver = make_solver(
+        spec.centred(scales.offset), scales.magnitude, most_modes=basis.sizing.survey_modes
+    )
     # Not quite the ends, which could be a whole period apart.
-    ends = ranges @ np.array([[0.97, 0.08], [0.03, 0.92]])
-    rows = np.where(np.eye(len(mu), dtype=bool)[:, None], ends[..., None], mu).reshape(-1, len(mu))
-    t, outputs = spec.horizon * TIMES[1:], [Output(field) for field in range(len(spec.outputs))]
-    goals = [Goal(CONVERGED, np.inf)] * len(outputs)
-    solved = solver.solve(
-        rows, Task(EvaluationPoints.grid(t, *basis.axes(t)), outputs, goals, network_modes=0)
-    )
-    is_idle = np.ones(len(mu), bool)
-    for result in solved.results:
-        change = abs(result.value[::2] - result.value[1::2]).reshape(len(mu), -1).max(axis=1)
-        is_idle &= change <= _NO_EFFECT * result.span[::2]
+    unit = np.where(np.eye(len(box.names), dtype=bool)[:, None], [[0.03], [0.92]], 0.4)
+    rows, outputs = box.place(unit.reshape(-1, len(box.names))), learned_outputs(spec)
+    t = np.unique(spec.horizon * TIMES[1:])
+    where = EvaluationPoints.grid(t, *make_basis(spec, basis.sizing.probe_modes).axes(t))
+    tasks = [
+        task._replace(goals=[Goal(CONVERGED, 0.1)] * len(task.outputs), network_modes=0)
+        for task in tasks_for(where, outputs)
+    ]
+    is_idle = np.ones(len(box.names), bool)
+    for solved in solver.solve_together(rows, tasks):
+        for result in solved.results:
+            change = (
+                abs(result.value[::2] - result.value[1::2]).reshape(len(is_idle), -1).max(axis=1)
+            )
+            is_idle &= change <= _NO_EFFECT * result.span[::2]
     return [name for name, idle in zip(spec.parameters, is_idle, strict=True) if idle]

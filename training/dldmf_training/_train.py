@@ -2,33 +2,34 @@
 
 import hashlib
 import math
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
 from dldmf_model import Checkpoint, InvalidRequestError, Spec, Store
 from dldmf_model.network import Blueprint, Network
 from dldmf_model.problem import TrainingSettings
-from dldmf_model.runtime import Device, Surrogate, choose_device
-from dldmf_model.runtime.cuda import TorchBackend
-from dldmf_model.spaces import make_basis
+from dldmf_model.runtime import Device, choose_device
 from dldmf_model.storage import Description, TrainingRecord
 from dldmf_model.support import first_problem
 
 from ._errors import TrainingError
-from ._measure import expected_seconds
-from ._package import export, with_errors
-from ._reference import Reference
+from ._findings import Survey
+from ._measure import expected_seconds, measuring_seconds
+from ._objective import Objective, PhysicsObjective
+from ._package import export, finished
 from ._run import Report, stage, training_mode
+from ._runs_objective import RunsObjective
 from ._schedule import Schedule
 from ._snapshot import load_snapshot, save_snapshot
 from ._survey import survey
-from ._truth import Truth
+from ._workers import Workers, workers_at
 
-GOAL = 5e-5
-_LOOSEST_GOAL = 1e-3
+_SECONDS_TO_FINISH = 12  # For the export and the error model's fit.
 _SNAPSHOT_SECONDS = 5.0
 
 
@@ -41,6 +42,7 @@ def train(
     seed: int | None = None,
     resume: bool = False,
     device: Device = "auto",
+    dask: str | None = None,
     report: Report = lambda _: None,
     publish: Callable[[Checkpoint], object] | None = None,
     note: Callable[[str], None] = lambda _: None,
@@ -50,57 +52,68 @@ def train(
     `minutes`, `steps` and `seed` override the spec's `[training]` table. The run saves its state
     every few seconds, and with `resume` it carries on from there, under the settings it had.
     It stops early once its mean error is within `GOAL`, or as small as its modes allow.
+    The solver runs on every core, or on the Dask cluster whose scheduler is at `dask`.
     `note` gets what `dldmf check` would have said of the spec.
     """
-    path = _snapshot_path(spec, store)
-    if resume and not path.exists():
+    folder = _folder(spec, store)
+    if resume and not has_interrupted_run(spec, store):
         raise TrainingError(
             f"{store.root} holds no interrupted run of this spec. Resuming needs the same store "
             "and an unchanged spec; otherwise start afresh"
         )
-    saved = load_snapshot(path) if resume else None
-    base = TrainingSettings(**saved["settings"]) if saved else spec.training
+    path = folder.with_suffix(".safetensors")
+    saved = load_snapshot(path) if resume else {}
+    # A snapshot of release 0.1.0 has all of its settings.
+    changes = saved.get("changes", saved.get("settings", {})) | {
+        name: value
+        for name, value in {"minutes": minutes, "steps": steps, "seed": seed}.items()
+        if value is not None
+    }
     try:
-        settings = base.with_changes(minutes=minutes, steps=steps, seed=seed)
+        spec.training.with_changes(**changes)
     except ValidationError as invalid:
         raise InvalidRequestError(first_problem(invalid)) from None
 
-    started = time.monotonic()
-    found, region, place = survey(spec), spec.region, choose_device(device)
-    for sentence in found.notes:
-        note(sentence)
-    batch = settings.batch or make_basis(spec, found.network.modes).batch_for(len(spec.parameters))
-    settings = settings.with_changes(focus=settings.focus or found.focus, batch=batch)
-    blueprint = Blueprint(spec.centred(found.scales.offset), found.network, found.scales, settings)
-    with training_mode(settings.seed):
-        network = Network(blueprint).to(place)
-        reference = Reference(Truth(network.blueprint, region), stage(report, "solving"))
-        # The solver's time comes out of the budget, but never takes more than half of it.
-        solving = time.monotonic() - started
-        solving += expected_seconds(reference.truth, reference.seconds_for_a_row)
-        left = max(settings.minutes - solving / 60, settings.minutes / 2)
-        schedule = Schedule(network, region, left)
-        if saved:
-            schedule.restore(saved)
-
-        def error() -> float:
-            surrogate = Surrogate(
-                network.blueprint.spec, network.basis, TorchBackend(network, place)
+    started, place = time.monotonic(), choose_device(device)
+    with workers_at(dask) as workers:
+        found = survey(spec, workers)
+        for sentence in found.notes:
+            note(sentence)
+        settings = found.training.with_changes(**changes)
+        if not resume:
+            shutil.rmtree(folder, ignore_errors=True)
+            save_snapshot(path, {"changes": changes})
+        with training_mode(settings.seed):
+            objective = _objective(
+                spec, found, settings, workers, report, folder, saved.get("objective")
             )
-            return reference.mean_error(surrogate)
-
-        saved_at, training = -math.inf, stage(report, "training")
-        for fraction in schedule.run(error, min(max(GOAL, found.truncation), _LOOSEST_GOAL)):
-            if time.monotonic() - saved_at > _SNAPSHOT_SECONDS:
-                save_snapshot(path, schedule.state())
-                saved_at = time.monotonic()
-            training(fraction)
-        save_snapshot(path, schedule.state())
-        validating = stage(report, "validating")
-        files, _ = export(network, reference)
-        files, validation = with_errors(
-            network.blueprint, files, reference, validating, settings.samples
-        )
+            network, reference = Network(objective.blueprint).to(place), objective.reference
+            # The solver's time comes out of the budget, but never takes more than half of it.
+            most_seconds = measuring_seconds(settings.minutes)
+            solving = time.monotonic() - started + _SECONDS_TO_FINISH
+            solving += expected_seconds(reference.truth, reference.seconds_for_a_row, most_seconds)
+            schedule = Schedule(
+                network, objective, max(settings.minutes - solving / 60, settings.minutes / 2)
+            )
+            if "round" in saved:
+                schedule.restore(saved)
+            saved_at, training = -math.inf, stage(report, "training")
+            for fraction in schedule.run():
+                if time.monotonic() - saved_at > _SNAPSHOT_SECONDS:
+                    save_snapshot(path, schedule.state() | {"changes": changes})
+                    saved_at = time.monotonic()
+                training(fraction)
+            save_snapshot(path, schedule.state() | {"changes": changes})
+            validating = stage(report, "validating")
+            files, _ = export(network, reference)
+            files, validation = finished(
+                network,
+                objective,
+                files,
+                validating,
+                samples=settings.samples,
+                most_seconds=most_seconds,
+            )
 
     description = Description(
         name=spec.name,
@@ -109,7 +122,7 @@ def train(
         fields=list(spec.outputs),
         domain=spec.extent,
         spec=spec.text,
-        network=found.network,
+        network=objective.blueprint.settings,
         scales=found.scales,
         training=TrainingRecord(
             settings=settings,
@@ -122,13 +135,31 @@ def train(
     checkpoint = Checkpoint.create(description, files)
     (publish or store.add)(checkpoint)
     path.unlink(missing_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
     return checkpoint
 
 
+def _objective(
+    spec: Spec,
+    found: Survey,
+    settings: TrainingSettings,
+    workers: Workers,
+    report: Report,
+    folder: Path,
+    saved: Mapping[str, Any] | None,
+) -> Objective:
+    blueprint = Blueprint(spec.centred(found.scales.offset), found.network, found.scales, settings)
+    solving = stage(report, "solving")
+    if found.nodes is None:
+        return PhysicsObjective(blueprint, spec.region, workers, solving, found.truncation)
+    return RunsObjective(blueprint, found.nodes, spec.region, workers, solving, folder, saved)
+
+
 def has_interrupted_run(spec: Spec, store: Store) -> bool:
-    return _snapshot_path(spec, store).exists()
+    return _folder(spec, store).with_suffix(".safetensors").exists()
 
 
-def _snapshot_path(spec: Spec, store: Store) -> Path:
+def _folder(spec: Spec, store: Store) -> Path:
+    """It holds the solver's finished runs, and the snapshot lies beside it."""
     fingerprint = hashlib.sha256(b"".join([spec.text.encode(), *spec.data.values()])).hexdigest()
-    return store.root / "runs" / f"{spec.name}-{fingerprint[:12]}.safetensors"
+    return store.root / "runs" / f"{spec.name}-{fingerprint[:12]}"

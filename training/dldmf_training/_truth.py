@@ -1,167 +1,103 @@
 """The solver's answers, as the truth that a network is held to. A small loss proves nothing."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import starmap
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Float64
+from jaxtyping import Bool
 from numpy import ndarray
 
 from dldmf_model import Spec
-from dldmf_model.network import Blueprint
 from dldmf_model.problem import (
-    Errors,
     EvaluationPoints,
     Goal,
     Output,
-    ParameterBox,
     Region,
     Result,
+    Scales,
     SpecDetail,
     guaranteed_span,
 )
-from dldmf_model.runtime import Surrogate
-from dldmf_model.solvers import Solver, Task, make_solver
-from dldmf_model.spaces import initial_spectrum, make_basis, make_system
-from dldmf_model.support import Array, CancelCheck, Doubles, MuBatch, never_cancelled
+from dldmf_model.solvers import SolverJob, SolverRecipe, make_solver
+from dldmf_model.spaces import make_basis
+from dldmf_model.support import Coordinates, Doubles, MuBatch, chunks
 
-CONVERGED = 2.5e-3
-"""The solver's largest relative RMS error at which a solution counts as the truth."""
+from ._solutions import Solutions, tasks_for
+from ._workers import Workers
 
-_GOALS = {"values": Goal(5e-5, 1e-3), "derivatives": Goal(2e-3, 4e-3)}
-# What this many times the network's modes cannot resolve, the network cannot either.
-_MOST_MODES = {"values": 16, "derivatives": 4}
-_WIDER = 0.5
+Kind: TypeAlias = Literal["values", "derivatives"]
+Grid: TypeAlias = tuple[MuBatch, EvaluationPoints]
+
 _AROUND_A_POINT = 0.005
-_SHARE_OF_FASTEST = 0.1
 _BINS_IN_A_DECADE, _MOST_EARLY_BINS = 2.5, 24
 _TIMES_IN_A_BIN = 4
 _MOST_ADDED_TIMES = 400
 _MOST_ROWS_AT_ONCE = 32
-_CONVERGED_SHARE = 0.9  # Of the horizon. Right after a jump, no solver converges.
+_VALUES_AT_ONCE = 2**24
+_LEAST_FLUX_SPAN = 0.1  # Of its size, as for the solver.
 
 
-def widen(spec: Spec, region: Region) -> Region:
-    """The region in which errors are measured. It never passes a valid limit, or crosses zero."""
+def widen(spec: Spec, region: Region, share: float) -> Region:
+    """Wider by a share, and a little around a point. It passes no valid limit, nor zero."""
     sides = {}
     for name, parameter in spec.parameters.items():
         low, high = region.mu[name]
         if low == high:
             below = above = _AROUND_A_POINT * abs(low)
         elif parameter.scale == "log":
-            factor = (high / low) ** (_WIDER / 2)
+            factor = (high / low) ** (share / 2)
             below, above = low - low / factor, high * factor - high
         else:
-            reach = _WIDER * (high - low)
+            reach = share * (high - low)
             below = min(reach, low / 2) if low >= 0 else reach
             above = min(reach, -high / 2) if high <= 0 else reach
         sides[name] = (max(low - below, parameter.valid[0]), min(high + above, parameter.valid[1]))
-    return Region(mu=sides, t_max=region.t_max * (1 + _WIDER))
+    return Region(mu=sides, t_max=region.t_max * (1 + share))
 
 
-def time_weights(t: Float64[ndarray, " time"], horizon: float) -> Float64[ndarray, " time"]:
-    """The trapezoidal rule's for the mean up to `horizon`, and 0 past it."""
-    gaps = np.diff(t) * (t[1:] <= horizon * (1 + 1e-9))
-    return (np.pad(gaps, (0, 1)) + np.pad(gaps, (1, 0))) / (2 * gaps.sum())
-
-
-def has_converged(
-    rms_error: Float64[ndarray, "mu time"], weights: Float64[ndarray, " time"]
-) -> Bool[ndarray, " mu"]:
-    """For each μ, whether the solver's errors [mu, time] let a network be judged by it."""
-    return (rms_error <= CONVERGED) @ weights >= _CONVERGED_SHARE
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """A network's own errors in one output."""
-
-    errors: Errors
-    mean_error: Float64[ndarray, " mu"]
-    """[mu]: relative L2 over the region's space and time; NaN where the solver failed."""
-
-
-@dataclass(frozen=True)
-class Solutions:
-    """The truth for a few μ, on one grid. Its errors are [mu, time]."""
-
-    truth: "Truth"
-    mu: MuBatch
-    where: EvaluationPoints
-    results: dict[Output, Result]
-
-    @property
-    def t(self) -> Float64[ndarray, " time"]:
-        return self.where.t[0]
-
-    def compare(self, other: Solver) -> dict[Output, Comparison]:
-        """The errors of a surrogate, or of any other solver, in each output."""
-        answers = other.solve(self.mu, Task(self.where, list(self.results))).values
-        return {
-            output: self._compare(output, answer.reshape(result.value.shape))
-            for (output, result), answer in zip(self.results.items(), answers, strict=True)
-        }
-
-    def mean_errors(self, surrogate: Surrogate | None) -> Float64[ndarray, " mu"]:
-        """[mu]: of the worst field. With no surrogate, of keeping the start for ever."""
-        if surrogate is None:
-            found = [self._compare(o, result.value[:, :1]) for o, result in self.results.items()]
-        else:
-            found = list(self.compare(surrogate).values())
-        return np.max([comparison.mean_error for comparison in found], axis=0)
-
-    def _compare(self, output: Output, answer: Array) -> Comparison:
-        result, weights = self.results[output], self.truth.space_weights(self.where)
-        floor = self.truth.floors.rms(output, self.mu, self.t)
-        in_time = time_weights(self.t, self.truth.region.t_max)
-        with np.errstate(all="ignore"):
-            error = abs(answer - result.value)
-            squared = np.square(error, dtype=float) @ weights
-            size = np.maximum(np.square(result.value, dtype=float) @ weights, floor**2)
-            counts = result.rms_error <= CONVERGED
-            total, whole = (np.where(counts, v, 0) @ in_time for v in (squared, size))
-            mean = np.sqrt(np.nan_to_num(total, nan=np.inf, posinf=np.inf) / whole)
-        errors = Errors(result.span, error.max(axis=-1), np.sqrt(squared / size))
-        return Comparison(errors, np.where(has_converged(result.rms_error, in_time), mean, np.nan))
+def early_bins(first: float) -> Doubles:
+    """Their ends, as shares of the horizon: from `first` to a tenth, evenly on a log scale."""
+    count = min(math.ceil(_BINS_IN_A_DECADE * math.log10(0.1 / first)), _MOST_EARLY_BINS)
+    return np.geomspace(first, 0.1, count + 1)
 
 
 class Truth:
-    """Solves for a network in and around a region, wherever its errors could be largest.
+    """Solves for a network in a region, wherever its errors could be largest.
 
-    The times reach down to the problem's fastest time scale, from 0 and from every jump. The
-    points are far finer than the network's basis, and include the problem's thin parts.
+    The times include those after every jump, and the points include the problem's thin parts. A
+    subclass sets the rest, to suit the way that the network was trained.
     """
 
-    def __init__(self, blueprint: Blueprint, region: Region) -> None:
-        spec, basis, scales = blueprint.spec, blueprint.basis, blueprint.scales
-        self.spec, self.region, self.measured = spec, region, widen(spec, region)
-        self._modes, self._basis = basis.modes, make_basis(spec, max(basis.modes, 16))
-        self.sizing, self._solvers = basis.sizing, {}
-        for kind, factor in _MOST_MODES.items():
-            most = self.sizing.truth_modes(self._basis.modes, factor)
-            self._solvers[kind] = make_solver(spec, scales.magnitude, scales.rate, most)
-        self._whole_solver = make_solver(spec, scales.magnitude, scales.rate)
-        self.floors = self._whole_solver.floors
+    measured: Region
+    bin_ends: Doubles
+    """Of the spans of time that the error model tells apart."""
+    is_unmeasured: Bool[ndarray, " bin"]
+    """In those the surrogate is never trusted."""
+    can_go_astray: bool
+    """Whether a network that is far off at one time can be right at a later one only by luck."""
+    _axes: list[Coordinates]
+    _goals: Mapping[Kind, Goal]
+    _most_modes: dict[Kind, float]
 
-        first = _SHARE_OF_FASTEST / (_fastest_rate(blueprint, self.measured) * region.t_max)
-        first = min(max(first, 1e-13), 1e-3)
-        count = min(math.ceil(_BINS_IN_A_DECADE * math.log10(0.1 / first)), _MOST_EARLY_BINS)
-        shares = [*np.geomspace(first, 0.1, count + 1), *np.linspace(0.2, 1 + _WIDER, 14)]
-        self.bin_ends = region.t_max * np.array(shares)
-        self._axes = self._basis.search_axes(self.sizing.oversampling)
-        self.values_for_a_row = _TIMES_IN_A_BIN * len(shares) * math.prod(map(len, self._axes))
+    def __init__(
+        self, spec: Spec, scales: Scales, modes: int, region: Region, workers: Workers
+    ) -> None:
+        self.spec, self.region, self.workers = spec, region, workers
+        self._scales, self._modes, self.sizing = scales, modes, make_basis(spec, 2).sizing
+        solver = make_solver(spec, scales.magnitude, scales.rate)
+        self.floors, self._finder = solver.floors, solver.detail
 
     def use_all_modes(self) -> None:
         """For a problem with a part that is far thinner than the network's basis."""
-        self._solvers["values"] = self._whole_solver
+        self._most_modes["values"] = math.inf
 
     def rows_at_once(self, mu: MuBatch) -> int:
         """For μ like these. Rows share one grid, which has the times and places of them all."""
         rows = _MOST_ROWS_AT_ONCE
         while rows > 1:
-            details = self._whole_solver.detail.find(mu[:rows], self.measured.t_max)
+            details = self._finder.find(mu[:rows], self.measured.t_max)
             added = (self._added_times(details), self._thin_places(details))
             if len(set(details)) == 1 or max(map(len, added)) <= _MOST_ADDED_TIMES // 2:
                 break
@@ -174,39 +110,62 @@ class Truth:
         outputs: Sequence[Output],
         rng: np.random.Generator,
         *,
-        until: float | None = None,
-        raise_if_cancelled: CancelCheck = never_cancelled,
-    ) -> Solutions:
-        """`outputs` are all values, or all derivatives. `until` leaves out the later times."""
-        kind = "values" if outputs[0].along is None else "derivatives"
-        solver = self._solvers[kind]
-        details = list(dict.fromkeys(solver.detail.find(mu, self.measured.t_max)))
-        t = self._times(details, rng)
-        t = t[t <= (until or math.inf) * (1 + 1e-9)]
-        space = self._axes
+        rows: int = _MOST_ROWS_AT_ONCE,
+        until: float = math.inf,
+        **limits: Any,
+    ) -> Iterator[Solutions]:
+        """At most so many `rows` at once. `until` leaves out the later times.
+
+        `outputs` are all values, or all derivatives. `limits` are those of `Workers.run`.
+        """
+        values = _TIMES_IN_A_BIN * len(self.bin_ends) * math.prod(map(len, self._axes))
+        rows = min(rows, self.rows_at_once(mu), _VALUES_AT_ONCE // (len(outputs) * values))
+        grids = (self._grid(mu[part], rng, until) for part in chunks(len(mu), rows))
+        return self.solve_on(grids, outputs, **limits)
+
+    def _grid(self, mu: MuBatch, rng: np.random.Generator, until: float) -> Grid:
+        details = list(dict.fromkeys(self._finder.find(mu, self.measured.t_max)))
+        t, space = self._times(details, rng), self._axes
         if self.sizing.adds_thin_places:
             space = [np.union1d(x, self._thin_places(details)) for x in space]
-        where, goals = EvaluationPoints.grid(t, *space), [_GOALS[kind]] * len(outputs)
-        solved = solver.solve(
-            mu, Task(where, outputs, goals, raise_if_cancelled, np.float32, self._modes)
-        )
-        results = {}
-        for output, found in zip(outputs, solved.results, strict=True):
-            values, error = found.value.reshape(len(mu), len(t), -1), found.error[:, 0]
-            # The span may not count on times past the horizon, which a request need not reach.
-            counts = t <= min(self.spec.horizon, self.region.t_max) * (1 + 1e-9)
-            with np.errstate(all="ignore"):
-                span = np.fmax(
-                    guaranteed_span(values[:, counts], error[:, counts]),
-                    self.floors.span(output, mu),
-                )
-            results[output] = Result(span, error, found.rms_error[:, 0], values)
-        return Solutions(self, mu, where, results)
+        return mu, EvaluationPoints.grid(t[t <= until * (1 + 1e-9)], *space)
 
-    def space_weights(self, where: EvaluationPoints) -> Float64[ndarray, " point"]:
-        """For the mean over a grid's points."""
-        gaps = reduce(np.outer, [np.gradient(x[0]) for x in where.space]).ravel()
-        return gaps / gaps.sum()
+    def solve_on(
+        self, grids: Iterable[Grid], outputs: Sequence[Output], **limits: Any
+    ) -> Iterator[Solutions]:
+        """The same, on the caller's own grids."""
+        kind: Kind = "values" if outputs[0].along is None else "derivatives"
+        recipe = SolverRecipe.of(self.spec, self._scales, self._most_modes[kind])
+
+        def job(mu: MuBatch, where: EvaluationPoints) -> SolverJob:
+            common: dict[str, Any] = {"dtype": np.float32, "network_modes": self._modes}
+            tasks = [
+                task._replace(goals=[self._goals[kind]] * len(task.outputs), **common)
+                for task in tasks_for(where, outputs)
+            ]
+            return SolverJob(recipe, mu, tasks)
+
+        for (_, mu, tasks, _), solved in self.workers.run(starmap(job, grids), **limits):
+            where = tasks[0].where
+            found = {
+                output: self._result(output, mu, where.t[0], result)
+                for task, own in zip(tasks, solved, strict=True)
+                for output, result in zip(task.outputs, own.results, strict=True)
+            }
+            results = {output: found[output] for output in outputs}
+            yield Solutions(mu, where, results, self.floors, self.region.t_max)
+
+    def _result(self, output: Output, mu: MuBatch, t: Coordinates, found: Result) -> Result:
+        values, error = found.value.reshape(len(mu), len(t), -1), found.error[:, 0]
+        # The span may not count on times past the horizon, which a request need not reach.
+        counts = t <= min(self.spec.horizon, self.region.t_max) * (1 + 1e-9)
+        with np.errstate(all="ignore"):
+            floor = self.floors.span(output, mu)
+            if output.is_flux:
+                floor = _LEAST_FLUX_SPAN * np.fmax.reduce(abs(values[:, counts, 0]), axis=1)
+                floor = np.fmax(floor, 1e-30)
+            span = np.fmax(guaranteed_span(values[:, counts], error[:, counts]), floor)
+        return Result(span, error, found.rms_error[:, 0], values)
 
     def _thin_places(self, details: Sequence[SpecDetail]) -> Doubles:
         groups = (group for detail in details for group in (detail.start, detail.equation))
@@ -225,22 +184,6 @@ class Truth:
             np.arange(_TIMES_IN_A_BIN - 1) + rng.random((count, _TIMES_IN_A_BIN - 1))
         ) / (_TIMES_IN_A_BIN - 1)
         added = rng.permutation(self._added_times(details))[:_MOST_ADDED_TIMES]
-        return np.unique(
-            np.r_[edges, np.interp(between.ravel(), np.arange(count + 1), edges), added]
-        )
-
-
-def _fastest_rate(blueprint: Blueprint, box: Region) -> float:
-    """At the box's corners: of the network's finest mode, and of all else in the equations."""
-    spec, basis = blueprint.spec, blueprint.basis
-    mu = ParameterBox(spec.parameters, box.mu).corners(np.random.default_rng(0))
-    t = np.zeros((len(mu), 1))
-    with np.errstate(all="ignore"):
-        system = make_system(spec, basis, mu)
-        state = system.to_state(initial_spectrum(spec, basis, mu)[:, None])
-        rates = [system.linear, basis.rms(system.nonlinear(state, t)) / blueprint.magnitude]
-        for field, order, factor in system.varying_factors(state, t):
-            rates.append(abs(factor).max() * system.symbol(field, order))
-    return max(
-        blueprint.scales.rate, *(float(np.nan_to_num(abs(r), posinf=0).max()) for r in rates)
-    )
+        t = np.unique(np.r_[edges, np.interp(between.ravel(), np.arange(count + 1), edges), added])
+        bins = self.bin_ends.searchsorted(t)
+        return t[~self.is_unmeasured[bins] | (t == self.bin_ends[bins])]

@@ -31,7 +31,9 @@ class ParameterEncoder(nn.Module):
         ends = [[*map(math.log, p.range)] if p.scale == "log" else p.range for p in parameters]
         low, high = torch.tensor(ends, dtype=torch.float64).T
         largest = torch.tensor([max(map(abs, p.range)) for p in parameters], dtype=torch.float64)
-        constant = torch.tensor([0] * count + [1 / blueprint.spec.horizon], dtype=torch.float64)
+        constant = torch.tensor(
+            [0] * count + [1 / (blueprint.spec.horizon or 1)], dtype=torch.float64
+        )
         buffers = {
             "to_unit": torch.diag(2 / (high - low)),
             "unit_offset": (low + high) / (low - high),

@@ -41,7 +41,7 @@ def export_graphs(network: Network) -> dict[str, bytes]:
             [torch.ones(3, network.basis.feature_count, 7 + 4 * i) for i in range(len(spec.axes))],
             [{0: blocks, 2: torch.export.Dim(axis)} for axis in spec.axes],
         ),
-        "initial": (torch.ones(2, len(spec.fields), network.basis.size), {0: rows}),
+        "initial": (torch.ones(2, network.decoder.channels, network.basis.size), {0: rows}),
         "field": (torch.zeros(1, dtype=torch.int64), {}),
     }
     names = ["mu", "t", *spec.axes, "initial", "field"]

@@ -12,11 +12,12 @@ from ..storage import WEIGHTS, Checkpoint
 from ..support import SpecError, unknown
 from ._encoders import ParameterEncoder
 from ._parts import Blueprint, Decoder, Dynamics, Encoded, Jet, Trajectory
-from .decoders import ConcatDecoder, DirectDecoder, SeparableDecoder
+from .decoders import ConcatDecoder, DirectDecoder, ReducedDecoder, SeparableDecoder
 from .dynamics import (
     ModalDynamics,
     NeuralDynamics,
     QuadraticDynamics,
+    RelaxingDynamics,
     SettlingDynamics,
     SteppedDynamics,
 )
@@ -25,6 +26,7 @@ DYNAMICS: dict[str, Callable[[Blueprint], Dynamics]] = {
     "modal": ModalDynamics,
     "neural": NeuralDynamics,
     "quadratic": QuadraticDynamics,
+    "relaxing": RelaxingDynamics,
     "settling": SettlingDynamics,
 }
 DECODERS: dict[str, Callable[[Blueprint], Decoder]] = {
@@ -52,11 +54,12 @@ class Network(nn.Module):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint, settings = blueprint, blueprint.settings
-        self.basis = blueprint.basis
+        self.basis = blueprint.output_basis
         self.parameter_encoder = ParameterEncoder(blueprint)
         self.initial_state = nn.Linear(settings.code, settings.latent)
         self.dynamics = _choose("dynamics", settings.dynamics, DYNAMICS)(blueprint)
-        self.decoder = _choose("decoder", settings.decoder, DECODERS)(blueprint)
+        decoders = DECODERS if blueprint.reduced_basis is None else {"separable": ReducedDecoder}
+        self.decoder = _choose("decoder", settings.decoder, decoders)(blueprint)
         self.spatial_encoder = self.decoder.spatial_encoder()
 
     def encode(self, mu: Float[Tensor, "mu parameter"]) -> Encoded:

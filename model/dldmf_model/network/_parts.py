@@ -8,7 +8,7 @@ from jaxtyping import Float, Inexact, Int
 from torch import Tensor, nn
 
 from ..problem import NetworkSettings, Scales, Spec, TrainingSettings
-from ..spaces import Basis, make_basis
+from ..spaces import Basis, ReducedBasis, make_basis
 from ..storage import Checkpoint
 
 
@@ -21,16 +21,26 @@ class Blueprint:
     scales: Scales
     training: TrainingSettings
     """Those that are in force, which may differ from the spec's."""
+    reduced_basis: ReducedBasis | None = None
+    """For the loss "runs"."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Blueprint":
         card = checkpoint.card
         centred = checkpoint.spec.centred(card.scales.offset)
-        return cls(centred, card.network, card.scales, card.training.settings)
+        return cls(
+            centred, card.network, card.scales, card.training.settings, checkpoint.reduced_basis
+        )
 
     @property
     def basis(self) -> Basis:
+        """The spectral one, which the physics loss needs."""
         return make_basis(self.spec, self.settings.modes)
+
+    @property
+    def output_basis(self) -> Basis | ReducedBasis:
+        """The one whose features the network takes."""
+        return self.reduced_basis or self.basis
 
     @property
     def magnitude(self) -> tuple[float, ...]:
@@ -91,6 +101,12 @@ class Decoder(nn.Module, ABC):
     points_for_a_time: int
     """How many points cost as much working memory as one more time does."""
 
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        reduced = blueprint.reduced_basis
+        self.channels = len(reduced.mean if reduced else blueprint.spec.fields)
+        """How many things `field` can choose from."""
+
     @abstractmethod
     def spatial_encoder(self) -> nn.Module:
         """A new module that turns the axes' features into the h_x that `forward` wants."""
@@ -105,10 +121,11 @@ class Decoder(nn.Module, ABC):
     ) -> Float[Tensor, "mu block time *point"]:
         """One field as [mu, block, time, *point]. The path has every block's times in a row."""
 
-    @abstractmethod
     def jet(
         self, path: Trajectory, encoder: nn.Module, initial: Float[Tensor, "mu field size"]
-    ) -> Jet: ...
+    ) -> Jet:
+        """For the physics loss, if the decoder has a spectral basis."""
+        raise NotImplementedError
 
     @abstractmethod
     def matrices(self) -> list[Tensor]:

@@ -19,7 +19,16 @@ from ._expression import (
     substitute,
     times,
 )
-from ._output import ERROR_FLOOR, Errors, Floors, Goal, Output, Result, guaranteed_span
+from ._output import (
+    ERROR_FLOOR,
+    Errors,
+    Floors,
+    Goal,
+    Output,
+    Result,
+    guaranteed_span,
+    learned_outputs,
+)
 from ._parameters import MOST_CORNERS, Parameter, ParameterBox, Region
 from ._points import EvaluationPoints
 from ._poles import undefined_beyond_poles
@@ -90,6 +99,7 @@ __all__ = [
     "guaranteed_span",
     "interior_points",
     "is_local",
+    "learned_outputs",
     "limited",
     "missing_conditions",
     "names",

@@ -38,9 +38,28 @@ class Output(NamedTuple):
         """The same field or derivative, without the reduction."""
         return Output(self.field, self.along)
 
+    @property
+    def is_flux(self) -> bool:
+        return self.reduction is not None and self.reduction.kind == "flux"
+
+    @property
+    def as_learned(self) -> "Output":
+        """What a network gives for it: a flux itself, and else the field before any reduction."""
+        return self if self.is_flux else self.at_points
+
     def name(self, spec: Spec) -> str:
         field = spec.outputs[self.field]
         return field if self.along is None else f"d{field}/d{self.along}"
+
+
+def learned_outputs(spec: Spec) -> list[Output]:
+    """What a network may give: every field, and then each flux that the spec's outputs name."""
+    fluxes = (
+        Output(spec.outputs.index(field), None, reduction)
+        for field, _, reduction in spec.named_outputs.values()
+        if reduction and reduction.kind == "flux"
+    )
+    return [*map(Output, range(len(spec.outputs))), *dict.fromkeys(fluxes)]
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,13 @@ class ParameterBox:
         mu = np.where(self._is_log, low * ratio**share, low + (high - low) * share)
         return np.where(share == 1, high, mu.clip(low, high))
 
+    def unit(self, mu: MuBatch) -> Float64[ndarray, "mu parameter"]:
+        """The points of the unit cube that `place` takes to these μ."""
+        low, high, own = (
+            np.log(np.abs(v), out=v + 0.0, where=self._is_log) for v in (self.low, self.high, mu)
+        )
+        return (own - low) / np.where(self.free, high - low, np.inf)
+
     def uniform(self, count: int, rng: np.random.Generator) -> MuBatch:
         """Independent random μ."""
         return self.place(rng.random((count, len(self.free_names))))

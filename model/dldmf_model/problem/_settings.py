@@ -41,6 +41,9 @@ _FOCUS = {None: _EARLY, "early": _EARLY, "even": _EVEN}
 class TrainingSettings(FrozenModel):
     """Every setting of a training run, with its default. A network's `Blueprint` holds them."""
 
+    loss: Literal["runs", "physics"] | None = Field(
+        None, description="Fit solver runs, or minimise the residual alone. By default it is chosen"
+    )
     minutes: float = Field(8.0, gt=0, le=10_000, description="Time budget")
     steps: int | None = Field(None, ge=1, description="Exactly these, if time allows")
     seed: int = Field(0, ge=0, lt=2**63)
@@ -82,7 +85,8 @@ class TrainingSettings(FrozenModel):
     @property
     def first_window(self) -> float:
         """The share of the horizon that training starts on. Later times join gradually."""
-        return _FOCUS[self.focus].first_window
+        is_known_throughout = self.loss == "runs" and self.focus == "early"
+        return 1.0 if is_known_throughout else _FOCUS[self.focus].first_window
 
     def with_changes(self, **changes: object) -> "TrainingSettings":
         """A checked copy. A change that is None is left out."""
@@ -102,3 +106,6 @@ class Scales(FrozenModel):
     magnitude: tuple[float, ...] = Field(description="Typical RMS of each field, less its offset")
     offset: tuple[float, ...] = Field((), description="Taken off each field that hardly varies")
     rate: float = Field(description="Typical relative change per unit of time, at its fastest")
+    restarts: tuple[float, ...] = Field((), description="The times at which a load jumps")
+    earliest: float = Field(0, description="Runs begin this long after t = 0 and each restart")
+    cycles: float = Field(0, description="How often the quickest solution swings back and forth")

@@ -48,7 +48,7 @@ class OnnxBackend:
             return ParameterBox(spec.parameters, spec.region.mu).uniform(shape[0], rng)
         if name == "t":
             return rng.random(shape) * (
-                3 * self.step_size if self.step_size else spec.horizon / 100
+                3 * self.step_size if self.step_size else (spec.horizon or 1) / 100
             )
         return rng.normal(0, 0.1, shape)
 

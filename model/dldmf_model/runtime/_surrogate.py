@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 
 import numpy as np
 from jaxtyping import Float, Float32
@@ -10,23 +10,21 @@ from numpy import ndarray
 
 from ..problem import EvaluationPoints, Output, Reduction, Spec
 from ..solvers import Solved, Task
-from ..spaces import Basis, DomainReducer, initial_spectrum
+from ..spaces import Basis, ReducedBasis
 from ..support import (
     Array,
     CancelCheck,
     MuBatch,
-    Singles,
     chunks,
     empty_aligned,
     finite_difference,
     parallel_for,
 )
 from ._backend import Backend
-from ._derived import derive
+from ._readout import readout_for
 
 _COEFFICIENTS_FOR_A_TIME = 256
 _CACHED_AXES = 8
-_INITIAL_ROWS_AT_ONCE = 32
 _MOST_SHARED_PATHS = 1024
 _PIECES_FOR_A_THREAD = 8
 
@@ -38,7 +36,7 @@ _Piece = tuple[slice, tuple[slice, ...], EvaluationPoints]
 class Surrogate:
     """The network as a `Solver`. It cannot refine, and knows nothing of its own errors."""
 
-    def __init__(self, spec: Spec, basis: Basis, backend: Backend) -> None:
+    def __init__(self, spec: Spec, basis: Basis | ReducedBasis, backend: Backend) -> None:
         self.backend, self._spec, self._basis = backend, spec, basis
         self._side = basis.sizing.side_at_once
         self._points = self._side ** len(spec.axes)
@@ -49,10 +47,9 @@ class Surrogate:
                 basis.features(axis, np.frombuffer(x)[None], np.float32)
             )
         )
-        self._reducer = cache(partial(DomainReducer, basis))
-        self._fixed_initial: Singles | None = None
-        if spec.has_fixed_start:
-            self._fixed_initial = self._initial(np.zeros((1, len(spec.parameters))))
+        self._readout = readout = readout_for(spec, basis)
+        self._reducer, self.can_reduce = cache(readout.reducer), readout.can_reduce
+        self._fixed_initial = readout.fixed_initial
 
     def solve(self, mu: MuBatch, task: Task) -> Solved:
         if (reduction := task.outputs[0].reduction) is None:
@@ -83,13 +80,13 @@ class Surrogate:
         self, mu: MuBatch, where: EvaluationPoints, task: Task
     ) -> Float32[ndarray, "output mu block time *point"]:
         groups, order = _by_field(tuple(task.outputs))
-        parts = []
-        for field, along in groups:
-            arguments = (mu, where, field, along, task.raise_if_cancelled)
-            if field < len(self._spec.fields):
-                parts.append(self._from_network(*arguments))
+        parts, readout = [], self._readout
+        for output, along in groups:
+            if (channel := readout.channels.get(output)) is not None:
+                parts.append(self._from_network(mu, where, channel, along, task.raise_if_cancelled))
             else:
-                parts.append(derive(self._spec, self._basis, self._from_network, *arguments))
+                arguments = (mu, where, output.field, along, task.raise_if_cancelled)
+                parts.append(readout.derive(self._from_network, *arguments))
         return parts[0] if order is None else np.concatenate(parts)[order]
 
     def _from_network(
@@ -152,12 +149,7 @@ class Surrogate:
         """The initial coefficients [mu, field, coefficient]."""
         if (fixed := self._fixed_initial) is not None:
             return fixed if len(mu) == 1 else fixed.repeat(len(mu), axis=0)
-        initial: Array = np.empty((len(mu), len(self._spec.fields), self._basis.size), dtype)
-        with np.errstate(all="ignore"):  # The answer is checked for non-finite values.
-            for rows in chunks(len(mu), _INITIAL_ROWS_AT_ONCE):
-                spectrum = initial_spectrum(self._spec, self._basis, mu[rows])
-                initial[rows] = self._basis.to_coefficients(spectrum)
-        return initial
+        return self._readout.initial(mu, dtype)
 
     def _tangent(self, name: str, mu: MuBatch, tile: EvaluationPoints) -> dict[str, Array]:
         """How the network's inputs change with a parameter, t or an axis."""
@@ -181,10 +173,13 @@ class Surrogate:
 @lru_cache(256)
 def _by_field(
     outputs: tuple[Output, ...],
-) -> tuple[list[tuple[int, tuple[str, ...]]], list[int] | None]:
-    """Each field with its derivatives, and the outputs' places among those unless they are all."""
-    fields = dict.fromkeys(output.field for output in outputs)
-    groups = [(f, tuple(o.along for o in outputs if o.field == f and o.along)) for f in fields]
-    computed = [Output(field, name) for field, along in groups for name in (None, *along)]
-    order = [computed.index(output.at_points) for output in outputs]
+) -> tuple[list[tuple[Output, tuple[str, ...]]], list[int] | None]:
+    """Each field or flux with its derivatives, and the outputs' places among those if need be."""
+    asked = [output.as_learned for output in outputs]
+    groups = [
+        (own, tuple(o.along for o in asked if o.along and o._replace(along=None) == own))
+        for own in dict.fromkeys(output._replace(along=None) for output in asked)
+    ]
+    computed = [own._replace(along=name) for own, along in groups for name in (None, *along)]
+    order = [computed.index(output) for output in asked]
     return groups, None if len(groups) == 1 and order == [*range(len(computed))] else order

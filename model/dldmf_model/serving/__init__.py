@@ -1,7 +1,7 @@
 """From a request to its answer: checking, the error estimate, the fallback and `Model`."""
 
 from ._axes import MAX_AXIS, MAX_VALUES
-from ._error_model import LARGEST_ESTIMATE, log_error
+from ._error_model import FACE_ROUNDING, LARGEST_ESTIMATE, log_error
 from ._model import Model, NumericalModel, is_spec_path, load
 from ._mu import MAX_BATCH
 from ._options import DEFAULT_TOLERANCE
@@ -12,6 +12,7 @@ from ._target import sides_of, target_region
 
 __all__ = [
     "DEFAULT_TOLERANCE",
+    "FACE_ROUNDING",
     "LARGEST_ESTIMATE",
     "MAX_AXIS",
     "MAX_BATCH",

@@ -1,7 +1,7 @@
 """The error model: how far each of the surrogate's outputs is from the truth, by μ and time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -16,8 +16,8 @@ from ..support import Array, Doubles, MuBatch
 LARGEST_ESTIMATE = 0.1
 """Beyond this the network is simply wrong, and how wrong is not modelled."""
 
-# Lets float32(0.1) and 0.1 * 3 count as on a face that is at 0.1 or 0.3.
-_ROUNDING = 1e-6
+FACE_ROUNDING = 1e-6
+"""It lets float32(0.1) and 0.1 * 3 count as on a face, or a bin's end, at 0.1 or 0.3."""
 
 
 def log_error(xp: Array, weights: Mapping[str, Array], mu: Array) -> Array:
@@ -37,14 +37,21 @@ class ErrorModel:
     With no `content`, as for a version that has yet to be measured, nothing is known anywhere.
     """
 
-    def __init__(self, spec: Spec, content: bytes | None) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        content: bytes | None,
+        can_reduce: Callable[[Output], bool] = lambda _: False,
+    ) -> None:
+        """`can_reduce` says whether the surrogate can give an output with a reduction."""
+        self._can_reduce = can_reduce
         self._outputs, self._bin_ends = modelled_outputs(spec), np.zeros(0)
         self._networks: dict[str, dict[str, Doubles]] = {}
         self._parameters, self.latest = spec.parameters, -math.inf
         """The latest time that was measured."""
         if content is not None:
             self._box, self._bin_ends, self._networks = read_error_model(spec, content)
-            self._bin_ends = self._bin_ends * (1 + _ROUNDING)
+            self._bin_ends = self._bin_ends * (1 + FACE_ROUNDING)
             self.latest = float(self._bin_ends[-1])
         self._program = cache(self._function)
         self._bins_of_bytes = lru_cache(8)(lambda t, exact: self._bins(np.frombuffer(t), exact))
@@ -81,9 +88,9 @@ class ErrorModel:
     def _function(self, outputs: tuple[Output, ...]) -> RowFunction | None:
         """From μ and the bins to the errors [mu, error]. None if any output was not measured."""
         count, chosen = len(self._bin_ends), []
-        if (reduction := outputs[0].reduction) and (reduction.over or reduction.kind == "flux"):
-            return None  # The surrogate reduces only over the whole domain.
-        outputs = tuple(output.at_points for output in outputs)
+        if outputs[0].reduction and not self._can_reduce(outputs[0]):
+            return None
+        outputs = tuple(output.as_learned for output in outputs)
         for name, modelled in self._outputs.items():
             if asked := [modelled.index(output) for output in outputs if output in modelled]:
                 if (weights := self._networks.get(name)) is None:
@@ -94,7 +101,7 @@ class ErrorModel:
         low, high = self._box
         sides = dict(zip(self._parameters, self._box.T.tolist(), strict=True))
         mu = ParameterBox(self._parameters, sides).uniform(9, np.random.default_rng(0))
-        bounds = (low - _ROUNDING * abs(low), high + _ROUNDING * abs(high))
+        bounds = (low - FACE_ROUNDING * abs(low), high + FACE_ROUNDING * abs(high))
         function = partial(_largest_errors, chosen, bounds)
         return RowFunction("an error model", function, mu, self._bins(self._bin_ends[::2], False))
 

@@ -90,7 +90,7 @@ class PlanExecutor:
             self._check_finite(query, values)
         if len(rows) or not query.latest:
             errors = self._with_rounding(query, values, errors)
-        if offset := self._offsets.get(query.field):
+        if (offset := self._offsets.get(query.field)) and not query.outputs[0].is_flux:
             values = values.astype(np.float64)
             values[0] += offset * query.gain
         return self._solution(query, values, errors, rows)

@@ -2,12 +2,13 @@
 
 import math
 import os
+from collections.abc import Callable
 from functools import cache, reduce
 from typing import Unpack
 
 import numpy as np
 
-from ..problem import Spec
+from ..problem import Output, Spec
 from ..runtime import Device, OnnxBackend, Surrogate, choose_device
 from ..solvers import NumericalSolver, make_solver
 from ..spaces import make_basis
@@ -36,6 +37,7 @@ class NumericalModel:
         self.offsets: tuple[float, ...] = ()
         """What is taken off each field before its errors are judged."""
         self._reach = -math.inf
+        self._can_reduce: Callable[[Output], bool] = lambda _: False
         remedy = "it has no surrogate. Use the fallback 'solver', or run `dldmf train`"
         self._connect(make_solver(spec), ErrorModel(spec, None), remedy, None)
 
@@ -86,6 +88,12 @@ class NumericalModel:
             parts = tuple(map(self.plan, query.parts.values()))
             rows = reduce(np.union1d, (part.solver_rows for part in parts))
             return Plan(query, np.max([part.errors for part in parts], axis=0), rows, False, parts)
+        is_bare = query.fallback == "none"
+        if is_bare and query.domain_reduction and not self._can_reduce(query.outputs[0]):
+            raise InvalidRequestError(
+                f"the surrogate of {self.reference} cannot give that reduction. Use the fallback "
+                "'solver', or name it under [outputs] and train with the loss 'runs'"
+            )
         exact_start = self._start.covers(query)
         errors = self._error_model.estimate(
             query.mu, query.where, query.latest, query.outputs, exact_start
@@ -113,7 +121,8 @@ class Model(NumericalModel):
         self.card, self.spec = card, spec = checkpoint.card, checkpoint.spec
         self.reference, self.device = card.reference, choose_device(device)
         self.region, self.offsets = card.validation.region, card.scales.offset
-        centred, basis = spec.centred(self.offsets), make_basis(spec, card.network.modes)
+        centred = spec.centred(self.offsets)
+        basis = checkpoint.reduced_basis or make_basis(spec, card.network.modes)
         on_cpu = cache(
             lambda: Surrogate(centred, basis, OnnxBackend(centred, checkpoint.files, threads))
         )
@@ -128,7 +137,7 @@ class Model(NumericalModel):
             self.surrogate = on_cpu()
         self.is_measured = checkpoint.error_model is not None
         """False for a format 1 version until `dldmf models upgrade`. The solver then answers."""
-        self._reach = math.inf
+        self._reach, self._can_reduce = math.inf, self.surrogate.can_reduce
         if self.surrogate.backend.step_size:
             self._reach = _MOST_STEPPED_HORIZONS * self.region.t_max
         remedy = "its errors have yet to be measured again. Run `dldmf models upgrade`"
@@ -139,7 +148,8 @@ class Model(NumericalModel):
             )
         solver = make_solver(centred, card.scales.magnitude, card.scales.rate)
         trained = Trained(self.surrogate, on_cpu, card)
-        self._connect(solver, ErrorModel(spec, checkpoint.error_model), remedy, trained)
+        error_model = ErrorModel(spec, checkpoint.error_model, self.surrogate.can_reduce)
+        self._connect(solver, error_model, remedy, trained)
 
 
 def load(

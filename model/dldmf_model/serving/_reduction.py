@@ -9,8 +9,8 @@ from jaxtyping import Bool, Float, Float64
 from numpy import ndarray
 
 from ..problem import Domain, Reduce, Reduction
-from ..spaces import extreme
-from ..support import Array, Coordinates, Doubles, InvalidRequestError
+from ..spaces import extreme, largest_sample
+from ..support import Coordinates, Doubles, InvalidRequestError
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,8 @@ class PointReduction:
         flat = values.reshape(*values.shape[:4], -1)
         if self.weights is not None:
             return flat @ self.weights.astype(flat.dtype), None
-        found, added = extreme(flat, self.sign, error, _largest_sample)
+        found, added = extreme(flat, self.sign, error, largest_sample)
         return found, added.max(axis=(2, 3), where=is_inexact, initial=0)
-
-
-def _largest_sample(values: Array, _: Doubles) -> tuple[Array, Doubles]:
-    found = np.take_along_axis(values, values[:1].argmax(axis=-1, keepdims=True), -1)[..., 0]
-    return found, np.zeros(found.shape)
 
 
 def _trapezoid(x: Doubles) -> Doubles:

@@ -38,6 +38,8 @@ def target_region(
     if t_max is None:
         t_max = parent.card.validation.region.t_max
     least, most = spec.horizon * 1e-6, _MOST_HORIZONS * spec.horizon
+    if spec.is_steady and t_max:
+        raise InvalidRequestError(f"t_max was given, but {spec.name} is steady; drop it")
     if not least <= t_max <= most:
         raise out_of_range_error("t_max", t_max, least, most)
     return Region(mu=sides, t_max=t_max)

@@ -1,15 +1,19 @@
 """Numerical solvers, and the `solve` signature that they share with the surrogate."""
 
 from ._choice import make_solver
-from ._solver import NumericalSolver, Solved, Solver, Task
+from ._remote import SolverJob, SolverRecipe, run_job, solver_from
+from ._solver import NumericalSolver, Solved, Task
 from .spectral import is_too_coarse, transport_speeds
 
 __all__ = [
     "NumericalSolver",
     "Solved",
-    "Solver",
+    "SolverJob",
+    "SolverRecipe",
     "Task",
     "is_too_coarse",
     "make_solver",
+    "run_job",
+    "solver_from",
     "transport_speeds",
 ]

@@ -6,9 +6,11 @@ from ._discretise import make_basis, make_system
 from ._extremes import largest
 from ._fourier import FourierLine, FourierPlane
 from ._initial import InitialCondition
+from ._legendre import matmul_rows
 from ._network_start import initial_spectrum
 from ._quadrature import panel_grid
-from ._reductions import DomainReducer, extreme
+from ._reduced import NodeReducer, ReducedBasis, volume_weights
+from ._reductions import DomainReducer, extreme, largest_sample
 from ._sizes import first_sizes
 from ._spectral_system import Spectra, SpectralSystem
 from ._start_reductions import StartReductions
@@ -34,6 +36,8 @@ __all__ = [
     "FourierLine",
     "FourierPlane",
     "InitialCondition",
+    "NodeReducer",
+    "ReducedBasis",
     "SimplexMesh",
     "Solve",
     "Spectra",
@@ -46,7 +50,10 @@ __all__ = [
     "first_sizes",
     "initial_spectrum",
     "largest",
+    "largest_sample",
     "make_basis",
     "make_system",
+    "matmul_rows",
     "panel_grid",
+    "volume_weights",
 ]

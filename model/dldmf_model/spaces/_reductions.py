@@ -56,3 +56,9 @@ def extreme(
     found, added = search(signed, error)
     added[1:] += spread_among_candidates(signed, found, error + added[0])
     return sign * found.reshape(values.shape[:4]), added.reshape(values.shape[:4])
+
+
+def largest_sample(values: Array, _: Doubles) -> tuple[Array, Doubles]:
+    """A `search` for `extreme` that looks at nothing between the points."""
+    found = np.take_along_axis(values, values[:1].argmax(axis=-1, keepdims=True), -1)[..., 0]
+    return found, np.zeros(found.shape)

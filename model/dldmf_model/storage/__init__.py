@@ -1,11 +1,13 @@
 """Checkpoints, their cards, and the store that holds them."""
 
-from ._card import Card, Description, FineTuneRecord, TrainingRecord, Validation
-from ._checkpoint import ERROR_MODEL, GRAPH, STEP_GRAPH, WEIGHTS, Checkpoint, data_file
+from ._basis_file import read_basis, write_basis
+from ._card import Card, Description, FineTuneRecord, Misses, TrainingRecord, Validation
+from ._checkpoint import BASIS, ERROR_MODEL, GRAPH, STEP_GRAPH, WEIGHTS, Checkpoint, data_file
 from ._error_file import modelled_outputs, read_error_model
 from ._store import LOCK_SECONDS, Entry, Store
 
 __all__ = [
+    "BASIS",
     "ERROR_MODEL",
     "GRAPH",
     "LOCK_SECONDS",
@@ -16,10 +18,13 @@ __all__ = [
     "Description",
     "Entry",
     "FineTuneRecord",
+    "Misses",
     "Store",
     "TrainingRecord",
     "Validation",
     "data_file",
     "modelled_outputs",
+    "read_basis",
     "read_error_model",
+    "write_basis",
 ]

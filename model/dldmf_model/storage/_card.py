@@ -9,6 +9,13 @@ from ..problem import DomainTable, FrozenModel, NetworkSettings, Region, Scales,
 FORMAT = 2
 
 
+class Misses(FrozenModel):
+    """Where the surrogate leaves requests at the default tolerance to the solver."""
+
+    times: list[tuple[float, float]] = Field([], description="Spans in which many of them lie")
+    mu: dict[str, tuple[float, float]] = Field({}, description="Parts of ranges that hold most")
+
+
 class Validation(FrozenModel):
     """How the network compared with the reference solver. The errors are those in `region`."""
 
@@ -19,6 +26,10 @@ class Validation(FrozenModel):
     mean_error: float = Field(description="Relative L2 over space and time: the mean over μ")
     worst_error: float = Field(description="The largest error at any μ and time, as `tolerance`")
     trusted_share: float = Field(description="Of μ that it answers at the default tolerance")
+    misses: Misses = Misses()
+    limit: Literal["basis", "network", "runs"] | None = Field(
+        None, description="What most of the error comes from"
+    )
 
 
 class TrainingRecord(FrozenModel):

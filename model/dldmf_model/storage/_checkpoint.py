@@ -14,12 +14,15 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from ..problem import Spec
+from ..spaces import ReducedBasis
 from ..support import Array, CheckpointError, SpecError, first_problem, quote, write_durably
+from ._basis_file import read_basis
 from ._card import FORMAT, Card, Description
 from ._error_file import read_error_model
 
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"
+BASIS = "basis.safetensors"
 GRAPH = "network.onnx"
 STEP_GRAPH = "step.onnx"
 ERROR_MODEL = "error_model.safetensors"
@@ -41,6 +44,8 @@ class Checkpoint:
     card: Card
     spec: Spec
     files: Mapping[str, bytes]
+    reduced_basis: ReducedBasis | None = None
+    """That of a network which was fitted to runs."""
 
     @property
     def error_model(self) -> bytes | None:
@@ -112,7 +117,9 @@ class Checkpoint:
             raise CheckpointError(f"its {CARD} is corrupt: its name is not its spec's")
         if card.format > 1:
             read_error_model(spec, files[ERROR_MODEL])
-        return cls(card, spec, files)
+        if card.training.settings.loss != "runs":
+            return cls(card, spec, files)
+        return cls(card, spec, files, read_basis(spec, card.network.modes, verified(BASIS)))
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True)

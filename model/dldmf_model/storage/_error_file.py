@@ -3,17 +3,20 @@
 import numpy as np
 import safetensors.numpy
 
-from ..problem import Output, Spec
+from ..problem import Output, Spec, learned_outputs
 from ..support import CheckpointError, Doubles
 
 
 def modelled_outputs(spec: Spec) -> dict[str, list[Output]]:
     """The outputs of each of the error model's two networks, in the order of its last layer."""
-    fields, variables = range(len(spec.outputs)), (*spec.parameters, *spec.axes, "t")
-    return {
-        "values": [Output(field) for field in fields],
-        "derivatives": [Output(field, along) for field in fields for along in variables],
-    }
+    values = learned_outputs(spec)
+    derivatives = [
+        output._replace(along=along)
+        for output in values
+        for along in (*spec.parameters, *spec.coordinates)
+        if not (output.is_flux and along in spec.axes)
+    ]
+    return {"values": values, "derivatives": derivatives}
 
 
 def read_error_model(

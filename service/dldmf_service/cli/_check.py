@@ -26,18 +26,14 @@ def check(spec_file: str, as_json: bool) -> None:
         click.echo("\n".join(lines))
     import dldmf_training
 
-    obstacle = dldmf_training.training_obstacle(spec)
     try:
-        found = None if obstacle else dldmf_training.survey(spec)
-        corners = found.corners if found else dldmf_training.try_corners(spec)
+        found = dldmf_training.survey(spec)
     except SpecError as error:
         raise SpecError(f"{spec_file}: {error}") from None
-    notes = found.notes if found else [f"It cannot be trained, since {obstacle}."]
+    corners, notes, loss = found.corners, found.notes, found.training.loss
     if as_json:
-        modes = found and found.network.modes
-        return click.echo(
-            orjson.dumps({"problem": lines, "modes": modes, "corners": corners, "notes": notes})
-        )
+        facts = {"loss": loss, "modes": found.network.modes or None, "corners": corners}
+        return click.echo(orjson.dumps({"problem": lines, **facts, "notes": notes}))
     click.echo("\nAt a few μ:")
     for corner in corners:
         mu = ", ".join(f"{name}={value:.4g}" for name, value in corner.mu.items())
@@ -47,12 +43,12 @@ def check(spec_file: str, as_json: bool) -> None:
         spans = zip(spec.outputs, corner.least, corner.largest, strict=True)
         sizes = "; ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
         click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
-    for name, offset in zip(spec.fields, found.scales.offset if found else (), strict=False):
+    for name, offset in zip(spec.fields, found.scales.offset, strict=False):
         if offset:
             click.echo(f"Errors in {name} are relative to its distance from {offset:.6g}.")
     where = " where the solver converges" if any(corner.failure for corner in corners) else ""
-    ready = f"train{where}, with {found.network.modes} modes" if found else f"solve{where}"
-    click.echo("\n".join([f"\nReady to {ready}.", *notes]))
+    how = "on the solver's runs" if loss == "runs" else f"with {found.network.modes} modes"
+    click.echo("\n".join([f"\nReady to train{where}, {how}.", *notes]))
     return None
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @option("--steps", type=int, help="Take exactly this many steps, and do not stop early.")
 @option("--seed", type=int, help="[default: the spec's, or 0]")
 @option("--resume", is_flag=True, help="Carry on with this spec's interrupted run.")
+@option("--dask", metavar="ADDRESS", help="Run the solver on this Dask scheduler's workers.")
 @option("--promote", is_flag=True, help="Make the new version what the bare name means.")
 @device_option
 @json_option

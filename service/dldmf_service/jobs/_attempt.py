@@ -53,9 +53,8 @@ def attempt(jobs: Jobs, job_id: str, device: Any) -> None:
     try:
         if isinstance(request, TrainRequest):
             spec = Spec.parse(request.spec)
-            resume = jobs.get(job_id).stage == "training" and dldmf_training.has_interrupted_run(
-                spec, store
-            )
+            has_begun = jobs.get(job_id).stage in ("solving", "training")
+            resume = has_begun and dldmf_training.has_interrupted_run(spec, store)
             dldmf_training.train(
                 spec,
                 store,

@@ -2,6 +2,7 @@
 
 from ._concat import ConcatDecoder
 from ._direct import DirectDecoder
+from ._reduced import ReducedDecoder
 from ._separable import SeparableDecoder
 
-__all__ = ["ConcatDecoder", "DirectDecoder", "SeparableDecoder"]
+__all__ = ["ConcatDecoder", "DirectDecoder", "ReducedDecoder", "SeparableDecoder"]

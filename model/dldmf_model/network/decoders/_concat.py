@@ -55,7 +55,7 @@ class ConcatDecoder(Decoder):
     magnitude: Tensor
 
     def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__()
+        super().__init__(blueprint)
         self._blueprint, settings = blueprint, blueprint.settings
         width = settings.width
         # The first layer is split by input, so that each share runs only as often as it changes.

@@ -15,7 +15,7 @@ class DirectDecoder(Decoder):
     points_for_a_time = 256
 
     def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__()
+        super().__init__(blueprint)
         self._basis, (self._magnitude, *others) = blueprint.basis, blueprint.magnitude
         if others or blueprint.settings.latent != self._basis.size:
             raise SpecError(

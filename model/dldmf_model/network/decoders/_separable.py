@@ -9,21 +9,18 @@ from torch import Tensor, nn
 from .._parts import Blueprint, Decoder, Jet, Trajectory
 
 
-class SeparableDecoder(Decoder):
+class CoefficientDecoder(Decoder):
     """u = MLP([z; h_param]) · h_x: one MLP call for each time, then one matrix product.
 
-    h_x is the basis itself, so periodicity is exact, and so is the initial condition: the MLP
-    gives only the change from it. On a periodic line, a shift with a learned speed carries the
-    whole field along x, which leaves the MLP to learn only how its shape changes.
+    `scale` is the typical size of each of the MLP's outputs.
     """
 
     points_for_a_time = 256
     output_scale: Tensor
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__()
-        spec, settings = blueprint.spec, blueprint.settings
-        self._basis, self._fields, width = blueprint.basis, len(spec.fields), settings.width
+    def __init__(self, blueprint: Blueprint, scale: Float[Tensor, "channel size"]) -> None:
+        super().__init__(blueprint)
+        settings, width = blueprint.settings, blueprint.settings.width
         # The first layer is split in two, so that h_param's half runs once for each μ.
         self.from_state = nn.Linear(settings.latent, width, bias=False)
         self.from_code = nn.Linear(settings.code, width)
@@ -31,16 +28,8 @@ class SeparableDecoder(Decoder):
         self.inner = nn.ModuleList(
             nn.Linear(width, width, bias=False) for _ in range(settings.depth - 1)
         )
-        scale = torch.outer(
-            torch.tensor(blueprint.magnitude), torch.tensor(self._basis.falloff()).float()
-        )
         self.register_buffer("output_scale", scale.flatten(), persistent=False)
         self.output = nn.Parameter(1e-3 * torch.randn(width, scale.numel()))
-        self.shift_speed = (
-            nn.Parameter(torch.zeros(len(spec.parameters) + 1, 1))
-            if self._basis.can_translate
-            else None
-        )
 
     def spatial_encoder(self) -> nn.Module:
         return nn.Identity()
@@ -48,11 +37,38 @@ class SeparableDecoder(Decoder):
     def matrices(self) -> list[Tensor]:
         return [self.from_state.weight, *self.inner.parameters(), self.output]
 
-    def _change(self, z: Tensor, code: Float[Tensor, "mu code"]) -> Tensor:
-        """Since t = 0, as [mu, time, field × coefficient]."""
+    def _hidden(self, z: Tensor, code: Float[Tensor, "mu code"]) -> Tensor:
         hidden = nn.functional.silu(self.from_state(z) + self.from_code(code)[:, None])
         for layer in self.inner:
             hidden = nn.functional.silu(layer(hidden))
+        return hidden
+
+    def _of_field(self, change: Tensor, initial: Tensor, field: Int[Tensor, "1"]) -> Tensor:
+        """One channel's coefficients, from the change [mu, time, channel × size] of them all."""
+        if self.channels > 1:
+            change = change.unflatten(2, (self.channels, -1)).index_select(2, field).flatten(2)
+            initial = initial.index_select(1, field)
+        return change + initial
+
+
+class SeparableDecoder(CoefficientDecoder):
+    """On a spectral basis.
+
+    h_x is the basis itself, so periodicity is exact, and so is the initial condition: the MLP
+    gives only the change from it. On a periodic line, a shift with a learned speed carries the
+    whole field along x, which leaves the MLP to learn only how its shape changes.
+    """
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        basis = blueprint.basis
+        falloff = torch.tensor(basis.falloff()).float()
+        super().__init__(blueprint, torch.outer(torch.tensor(blueprint.magnitude), falloff))
+        self._basis, count = basis, len(blueprint.spec.parameters)
+        self.shift_speed = nn.Parameter(torch.zeros(count + 1, 1)) if basis.can_translate else None
+
+    def _change(self, z: Tensor, code: Float[Tensor, "mu code"]) -> Tensor:
+        """Since t = 0, as [mu, time, field × coefficient]."""
+        hidden = self._hidden(z, code)
         return (hidden[:, 1:] - hidden[:, :1]) @ (self.output * self.output_scale)
 
     def _turns_per_time(self, path: Trajectory) -> Tensor:
@@ -66,11 +82,7 @@ class SeparableDecoder(Decoder):
         initial: Float[Tensor, "mu field size"],
         field: Int[Tensor, "1"],
     ) -> Float[Tensor, "mu block time *point"]:
-        change = self._change(path.z, path.mu.code)
-        if self._fields > 1:
-            change = change.unflatten(2, (self._fields, -1)).index_select(2, field).flatten(2)
-            initial = initial.index_select(1, field)
-        coefficients = change + initial
+        coefficients = self._of_field(self._change(path.z, path.mu.code), initial, field)
         if self.shift_speed is not None:
             turns = self._turns_per_time(path) @ path.t
             coefficients = self._basis.translate(coefficients, turns[..., None])

@@ -3,6 +3,7 @@
 from ._modal import ModalDynamics
 from ._neural import NeuralDynamics
 from ._quadratic import QuadraticDynamics
+from ._relaxing import RelaxingDynamics
 from ._settling import SettlingDynamics
 from ._stepped import SteppedDynamics
 
@@ -10,6 +11,7 @@ __all__ = [
     "ModalDynamics",
     "NeuralDynamics",
     "QuadraticDynamics",
+    "RelaxingDynamics",
     "SettlingDynamics",
     "SteppedDynamics",
 ]

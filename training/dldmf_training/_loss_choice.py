@@ -1,0 +1,58 @@
+"""Which loss a spec is trained with."""
+
+from typing import Literal
+
+import numpy as np
+
+from dldmf_model import Spec, SpecError
+from dldmf_model.problem import names, spec_error_at
+
+
+def choose_loss(spec: Spec) -> Literal["runs", "physics"]:
+    """The spec's own, or else runs on a bounded domain and the paper's on a periodic one.
+
+    Raises:
+        SpecError: That loss cannot train it.
+    """
+    suits_runs = spec.network.decoder == "separable"
+    loss = spec.training.loss or ("runs" if spec.domain.boundaries and suits_runs else "physics")
+    if obstacle := _runs_obstacle(spec) if loss == "runs" else _physics_obstacle(spec):
+        chosen_by = "network.dynamics" if loss == "runs" else "network.decoder"
+        place = "training.loss" if spec.training.loss else chosen_by
+        cause = f"the loss {loss!r} cannot train it, since {obstacle}. Drop that line"
+        raise spec_error_at(spec.text, place, cause)
+    return loss
+
+
+def _runs_obstacle(spec: Spec) -> str | None:
+    if len(spec.axes) > 1:
+        return "it has two axes"
+    if spec.network.decoder != "separable":
+        return f"its decoder is {spec.network.decoder}"
+    if spec.is_steady and spec.network.dynamics not in ("", "relaxing"):
+        return f"a steady problem has no {spec.network.dynamics} dynamics"
+    return None
+
+
+def _physics_obstacle(spec: Spec) -> str | None:
+    """What a Legendre basis cannot do, if the domain is bounded."""
+    if not spec.domain.boundaries:
+        return None
+    if spec.is_steady:
+        return "it is steady"
+    if spec.domain.symmetry:
+        return f"its domain is a {spec.domain.symmetry}"
+    if spec.pieces.at([np.zeros(1)]):
+        return "a constant differs by region"
+    try:
+        conditions, rates = spec.robin_conditions, spec.rates
+    except SpecError:
+        return "it has a flux, a nonlinear or coupled condition, or no formula for a rate"
+    for field, rate, own in zip(spec.fields, rates, conditions, strict=True):
+        used = [spec.derivatives[name] for name in names(rate) & spec.derivatives.keys()]
+        order = max((sum(order) for owner, order in used if owner == field), default=0)
+        if (order, len(own)) not in ((0, 0), (2, 2)):
+            return f"{field} does not diffuse between two boundary conditions"
+        if any(owner in spec.derived and any(order) for owner, order in used):
+            return "it differentiates a derived field"
+    return None

@@ -1,0 +1,114 @@
+"""A reduced basis from runs, by proper orthogonal decomposition, and the runs in that basis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Bool, Float32, Float64
+from numpy import ndarray
+
+from dldmf_model import Spec
+from dldmf_model.problem import Domain
+from dldmf_model.spaces import ReducedBasis, matmul_rows, volume_weights
+from dldmf_model.support import Coordinates, MuBatch
+
+from ._solutions import CONVERGED, Solutions
+
+_MOST_SNAPSHOTS = 12_000
+_TRUNCATION = 3e-5
+_FEWEST_MODES, _MOST_MODES = 4, 96
+_RMS_FOR_A_SPAN = 3.0  # The RMS error is usually so much smaller than the largest.
+_LEAST_SPAN = 0.03  # Of the typical size.
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """Runs on the nodes, or their coefficients. A flux has one value, or one coefficient."""
+
+    mu: MuBatch
+    t: Float64[ndarray, "mu time"]
+    values: Float32[ndarray, "mu time channel _point"]
+    weights: Float32[ndarray, "mu time channel"]
+    """One over the size that an error counts against, or 0 where the solver failed."""
+
+    @classmethod
+    def of(cls, solutions: Solutions) -> "Snapshots":
+        weights, values = [], []
+        for output, result in solutions.results.items():
+            least = 0 if output.is_flux else _LEAST_SPAN * solutions.floors.magnitude[output.field]
+            size = np.minimum(
+                np.maximum(result.span, least)[:, None], _RMS_FOR_A_SPAN * solutions.rms(output)
+            )
+            is_good = (result.rms_error <= CONVERGED) & np.isfinite(result.value).all(axis=2)
+            weights.append(np.where(is_good, 1 / size, 0))
+            values.append(np.where(is_good[..., None], result.value, 0))
+        t = np.tile(solutions.t, (len(solutions.mu), 1))
+        stacked = np.stack(np.broadcast_arrays(*values), axis=2)
+        return cls(solutions.mu, t, stacked, np.stack(weights, axis=2, dtype=np.float32))
+
+    @classmethod
+    def join(cls, parts: Sequence["Snapshots"]) -> "Snapshots":
+        return cls(
+            *(np.concatenate([getattr(p, name) for p in parts]) for name in cls.__annotations__)
+        )
+
+    @property
+    def has_failed(self) -> Bool[ndarray, " mu"]:
+        """Whether the solver failed for more than a tenth of the times."""
+        return (self.weights == 0).any(axis=2).mean(axis=1) > 0.1
+
+    def projected(self, basis: ReducedBasis) -> "Snapshots":
+        dual = (basis.functions * norm_weights(basis.domain, basis.nodes)).T
+        return replace(self, values=matmul_rows(self.values.astype(float), dual).astype(np.float32))
+
+    def truncation(self, basis: ReducedBasis) -> Float64[ndarray, " mu"]:
+        """What the basis misses of each run, in the loss's own norm."""
+        lost = self.values - matmul_rows(self.projected(basis).values, basis.functions)
+        squares = (
+            lost**2 @ norm_weights(basis.domain, basis.nodes) * self.weights.astype(float) ** 2
+        )
+        return np.sqrt(squares.sum(axis=2).mean(axis=1))
+
+
+def norm_weights(domain: Domain, nodes: Coordinates) -> Float64[ndarray, " node"]:
+    """Half by volume, and half alike for each node, so that thin layers count."""
+    return (volume_weights(domain, nodes) + 1 / len(nodes)) / 2
+
+
+def reduced_basis(
+    spec: Spec, nodes: Coordinates, runs: Sequence[Snapshots], modes: int
+) -> ReducedBasis:
+    """With so many modes, or with 0 as few as hold the runs. They are orthonormal in the norm."""
+    root, fields = np.sqrt(norm_weights(spec.domain, nodes)), len(spec.outputs)
+    total, rng = sum(part.weights[..., :fields].size for part in runs), np.random.default_rng(0)
+    rows = []
+    for part in runs:
+        weights = part.weights[..., :fields]
+        is_chosen = rng.random(weights.shape) * total < _MOST_SNAPSHOTS
+        rows.append(
+            part.values[:, :, :fields][is_chosen] * weights[is_chosen][:, None].astype(float) * root
+        )
+    snapshots = np.concatenate(rows)
+    snapshots -= np.outer(snapshots @ root, root)  # The constant is the first function.
+    energies, vectors = np.linalg.eigh(snapshots.T @ snapshots / len(snapshots))
+    left = np.sqrt(energies.clip(min=0).cumsum())
+    modes = modes or int(np.clip(1 + (left > _TRUNCATION).sum(), _FEWEST_MODES, _MOST_MODES))
+    # Where the runs need fewer modes, QR keeps the spare ones apart from the constant.
+    functions = np.linalg.qr(np.c_[root, vectors[:, :-modes:-1]])[0].T / root
+    functions[0] = 1
+    unscaled = ReducedBasis(
+        spec.domain, nodes, functions.astype(np.float32), *np.zeros((2, 1, len(functions)))
+    )
+
+    coefficients = Snapshots.join([part.projected(unscaled) for part in runs])
+    counts = (coefficients.weights > 0)[..., None]
+    mean = coefficients.values.mean(axis=(0, 1), where=counts, dtype=float)
+    deviation = coefficients.values.std(axis=(0, 1), where=counts, dtype=float)
+    mean[fields:, 1:] = deviation[fields:, 1:] = 0
+    # The root evens out how fast the large and the small modes are learned.
+    spread = np.sqrt(deviation * deviation.max(axis=1, keepdims=True))
+    return replace(
+        unscaled,
+        mean=np.nan_to_num(mean).astype(np.float32),
+        spread=np.nan_to_num(spread).astype(np.float32),
+    )

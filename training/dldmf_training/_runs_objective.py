@@ -1,0 +1,176 @@
+"""Fitting a network to the solver's runs."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Float64
+from numpy import ndarray
+from torch import Tensor
+
+from dldmf_model.network import Blueprint, Network, ReducedDecoder
+from dldmf_model.problem import Region
+from dldmf_model.spaces import ReducedBasis
+from dldmf_model.storage import read_basis, write_basis
+from dldmf_model.support import Array, Coordinates, chunks
+
+from ._objective import GOAL, LOOSEST_GOAL, Limit, Objective, Residual
+from ._pod import Snapshots, reduced_basis
+from ._reference import Reference
+from ._run_source import RunSource
+from ._runs_truth import RunsTruth
+from ._workers import Workers
+
+_SHARES_OF_TIME = {"training": 0.13, "held out": 0.02, "added": 0.03}
+_HELD_OUT = 64
+_ADDED_SHARE, _MOST_ADDITIONS = 0.2, 3
+_OVERFITTED = 1.6  # The error on runs that are held out, over that on the others.
+_WIDTHS = {56: 64, 84: 96}  # By the most modes that they serve.
+_LARGEST_WIDTH = 128
+
+
+class RunsObjective(Objective):
+    """The loss is each run's RMS error in its reduced basis, over that run's span.
+
+    Args:
+        blueprint: Without a basis, one is taken from the runs, and its size settles the network's.
+        nodes: Those of that basis.
+        folder: Where finished runs are kept.
+        saved: The `state` of an interrupted run.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        nodes: Coordinates,
+        region: Region,
+        workers: Workers,
+        report: Callable[[float], None],
+        folder: Path | None = None,
+        saved: Mapping[str, Any] | None = None,
+    ) -> None:
+        spec, settings, self.region = blueprint.spec, blueprint.training, region
+        truth = RunsTruth(spec, blueprint.scales, nodes, region, workers)
+        self._source = source = RunSource(truth, blueprint.scales.cycles, settings.seed, folder)
+        self._seconds = {
+            name: 60 * settings.minutes * share for name, share in _SHARES_OF_TIME.items()
+        }
+        started, mu = time.monotonic(), source.spread_mu(min(_HELD_OUT, source.count), 1)
+        held_out = list(source.solutions("held", mu, seconds=self._seconds["held out"], needed=16))
+        seconds_for_a_row = (time.monotonic() - started) / sum(len(own.mu) for own in held_out)
+        self.reference = Reference(truth, held_out, seconds_for_a_row)
+
+        self._additions = saved["additions"] if saved else 0
+        if saved:
+            runs = [batch for series in self._series() for batch in source.kept(series)]
+            basis = read_basis(spec, saved["modes"], saved["basis"].numpy().tobytes())
+        if not (saved and runs):
+            mu = source.spread_mu(source.count, 0)
+            runs = source.snapshots("training", mu, self._seconds["training"], report)
+        if not saved:
+            basis = blueprint.reduced_basis or reduced_basis(
+                spec, nodes, runs, blueprint.settings.modes
+            )
+        self.blueprint = blueprint if blueprint.reduced_basis else _sized(blueprint, basis)
+        self._basis, self._batches = basis, list[Snapshots]()
+        self._add(runs)
+        unseen = Snapshots.join([Snapshots.of(own) for own in held_out])
+        self.truncation = float(unseen.truncation(basis)[~unseen.has_failed].mean())
+        self._held_out = _Targets(unseen.projected(basis), basis, ~unseen.has_failed)
+
+    def _series(self) -> list[str]:
+        return ["training", *(f"added{number}" for number in range(self._additions))]
+
+    def _add(self, runs: Sequence[Snapshots]) -> None:
+        self._batches += [batch.projected(self._basis) for batch in runs]
+        whole = Snapshots.join(self._batches)
+        self.failed = whole.mu[whole.has_failed]
+        self._targets = _Targets(whole, self._basis, whole.weights.max(axis=(1, 2)) > 0)
+
+    def sample(
+        self, shape: tuple[int, int], rng: np.random.Generator, window: float = 1.0
+    ) -> Residual:
+        targets = self._targets
+        rows, times = shape if targets.t.shape[1] > 1 else (math.prod(shape), 1)
+        if rows == 1:  # The runs around a point have different times.
+            rows, times = 16, max(times // 16, 1)
+        chosen = rng.integers(len(targets.t), size=(rows, 1))
+        within = (targets.t[chosen[:, 0]] <= window * self.region.t_max * (1 + 1e-9)).sum(axis=1)
+        strata = (np.arange(times) + rng.random((rows, times))) / times
+        return partial(targets.residual, chosen, (strata * within[:, None]).astype(int))
+
+    def error(self, network: Network) -> float:
+        return math.hypot(self._held_out.errors(network).mean(), self.truncation)
+
+    @property
+    def goal(self) -> float:
+        return min(max(GOAL, 1.3 * self.truncation), LOOSEST_GOAL)
+
+    def adapt(self, network: Network) -> None:
+        """Add runs around the μ with the largest errors."""
+        if self._additions == _MOST_ADDITIONS or self.region.is_point:
+            return
+        rng = np.random.default_rng([self.blueprint.training.seed, self._additions, 5])
+        errors = [own.errors(network) ** 4 for own in (self._targets, self._held_out)]
+        # The few runs that are held out stand for all the gaps between the others.
+        chances = np.concatenate([own / len(own) for own in errors])
+        mu, runs = np.concatenate([self._targets.mu, self._held_out.mu]), len(self._targets.mu)
+        centres = rng.choice(mu, max(int(_ADDED_SHARE * runs), 16), p=chances / chances.sum())
+        wanted = self._source.near(centres, 0.5 * runs ** (-1 / mu.shape[1]), rng)
+        series = f"added{self._additions}"
+        self._add(self._source.snapshots(series, wanted, self._seconds["added"], lambda _: None))
+        self._additions += 1
+
+    def limit(self, network: Network) -> Limit:
+        fitted, unseen = (own.errors(network).mean() for own in (self._targets, self._held_out))
+        if self.truncation > unseen:
+            return "basis"
+        return "runs" if unseen > _OVERFITTED * fitted else "network"
+
+    def state(self) -> dict[str, Any]:
+        content = torch.frombuffer(bytearray(write_basis(self._basis)), dtype=torch.uint8)
+        return {"basis": content, "modes": self._basis.size, "additions": self._additions}
+
+
+def _sized(blueprint: Blueprint, basis: ReducedBasis) -> Blueprint:
+    """The last layer can give no more independent modes than the network is wide."""
+    sizes = {"modes": basis.size}
+    if "width" not in blueprint.spec.network.model_fields_set:
+        sizes["width"] = next(
+            (w for most, w in _WIDTHS.items() if basis.size <= most), _LARGEST_WIDTH
+        )
+    return replace(
+        blueprint, settings=blueprint.settings.model_copy(update=sizes), reduced_basis=basis
+    )
+
+
+class _Targets:
+    """Some runs' coefficients, less their mean, on the device of the network that asks."""
+
+    def __init__(self, runs: Snapshots, basis: ReducedBasis, chosen: Bool[ndarray, " mu"]) -> None:
+        self.mu, self.t = runs.mu[chosen], runs.t[chosen]
+        arrays = (self.mu, self.t, runs.values[chosen] - basis.mean, runs.weights[chosen])
+        self._on = cache(lambda device: [torch.asarray(own, device=device) for own in arrays])
+
+    def residual(self, rows: Array, times: Array, network: Network) -> Float[Tensor, "mu term"]:
+        """`rows` is [mu, 1], and `times` [mu, time]."""
+        mu, t, values, weights = self._on(network.initial_state.bias.device)
+        rows, times = (torch.asarray(own, device=mu.device) for own in (rows, times))
+        assert isinstance(network.decoder, ReducedDecoder)
+        change = network.decoder.change(network.evolve(mu[rows[:, 0]], t[rows, times]))
+        wanted = values[rows, times]
+        scale = weights[rows, times][..., None] / times.shape[1] ** 0.5
+        return ((change.view_as(wanted) - wanted) * scale).flatten(1)
+
+    @torch.no_grad()
+    def errors(self, network: Network) -> Float64[ndarray, " mu"]:
+        rows, times = np.indices(self.t.shape)
+        parts = chunks(len(rows), 2**14 // times.shape[1])
+        found = [self.residual(rows[part, :1], times[part], network).norm(dim=1) for part in parts]
+        return torch.cat(found).double().cpu().numpy()
