@@ -22,6 +22,7 @@ _WINDOW_GROWTH_ENDS = 0.3
 _CLOCK_SLACK = 0.1
 # SOAP factors a matrix for each axis of a layer, which a plane's thousands of modes cannot afford.
 _LARGEST_FACTOR = 512
+_STEPS_FOR_A_FACTORING = (10, 20)  # A step on runs is so cheap that factoring would weigh more.
 
 
 class Descent:
@@ -50,6 +51,7 @@ class Descent:
             settings.peak_rate,
             settings.betas,
             weight_decay=0.0,
+            precondition_frequency=_STEPS_FOR_A_FACTORING[settings.loss == "runs"],
             max_precondition_dim=_LARGEST_FACTOR,
         )
 

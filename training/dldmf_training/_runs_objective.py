@@ -31,8 +31,8 @@ _SHARES_OF_TIME = {"training": 0.13, "held out": 0.02, "added": 0.03}
 _HELD_OUT = 64
 _ADDED_SHARE, _MOST_ADDITIONS = 0.2, 3
 _OVERFITTED = 1.6  # The error on runs that are held out, over that on the others.
-_WIDTHS = {56: 64, 84: 96}  # By the most modes that they serve.
-_LARGEST_WIDTH = 128
+# The width and the depth, by the most modes that they serve. Depth helps most with moving fronts.
+_SHAPES = {12: (48, 3), 48: (48, 5), 72: (64, 5), math.inf: (96, 4)}
 
 
 class RunsObjective(Objective):
@@ -140,11 +140,9 @@ class RunsObjective(Objective):
 
 def _sized(blueprint: Blueprint, basis: ReducedBasis) -> Blueprint:
     """The last layer can give no more independent modes than the network is wide."""
-    sizes = {"modes": basis.size}
-    if "width" not in blueprint.spec.network.model_fields_set:
-        sizes["width"] = next(
-            (w for most, w in _WIDTHS.items() if basis.size <= most), _LARGEST_WIDTH
-        )
+    shape = next(own for most, own in _SHAPES.items() if basis.size <= most)
+    given = blueprint.spec.network.model_dump(include={"width", "depth"}, exclude_unset=True)
+    sizes = {"modes": basis.size, "width": shape[0], "depth": shape[1]} | given
     return replace(
         blueprint, settings=blueprint.settings.model_copy(update=sizes), reduced_basis=basis
     )

@@ -7,7 +7,14 @@ import numpy as np
 
 from dldmf_model import Spec
 from dldmf_model.network import Blueprint, Network
-from dldmf_model.problem import EvaluationPoints, Goal, ParameterBox, Scales, learned_outputs
+from dldmf_model.problem import (
+    EvaluationPoints,
+    Goal,
+    ParameterBox,
+    Scales,
+    TrainingSettings,
+    learned_outputs,
+)
 from dldmf_model.solvers import make_solver
 from dldmf_model.spaces import ReducedBasis, make_basis
 from dldmf_model.support import Coordinates
@@ -23,7 +30,7 @@ from ._workers import Workers
 
 _NO_EFFECT = 1e-7  # Of the span.
 _LATENT_FOR_A_RESTART, _LATENT_FOR_WAVES, _MOST_LATENT = 12, 32, 128
-_RUNS_BATCH, _RUNS_RATE = 192, 3e-3
+_FOR_RUNS = {"batch": 192, "times": 2, "learning_rate": 0.012, "betas": (0.97, 0.99)}
 
 
 def survey(spec: Spec, workers: Workers | None = None) -> Survey:
@@ -64,12 +71,10 @@ def _survey_for_runs(spec: Spec, workers: Workers) -> Survey:
             scales.cycles
         )
         chosen["latent"] = min(given.latent + more, _MOST_LATENT)
-    training = spec.training.with_changes(
-        loss="runs",
-        focus=spec.training.focus or ("even" if scales.cycles else "early"),
-        batch=spec.training.batch or _RUNS_BATCH,
-        learning_rate=spec.training.learning_rate or _RUNS_RATE,
-    )
+    focus = "even" if scales.cycles else "early"
+    own = spec.training.model_dump(exclude_unset=True) | {"loss": "runs"}
+    training = TrainingSettings().with_changes(**_FOR_RUNS, focus=focus).with_changes(**own)
+    training = training.with_changes(batch=training.batch or _FOR_RUNS["batch"])
     return Survey(
         scales, given.model_copy(update=chosen), training, pilot.corners, [], nodes=pilot.nodes
     )
