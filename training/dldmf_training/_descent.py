@@ -22,7 +22,6 @@ _WINDOW_GROWTH_ENDS = 0.3
 _CLOCK_SLACK = 0.1
 # SOAP factors a matrix for each axis of a layer, which a plane's thousands of modes cannot afford.
 _LARGEST_FACTOR = 512
-_STEPS_FOR_A_FACTORING = (10, 20)  # A step on runs is so cheap that factoring would weigh more.
 
 
 class Descent:
@@ -51,7 +50,6 @@ class Descent:
             settings.peak_rate,
             settings.betas,
             weight_decay=0.0,
-            precondition_frequency=_STEPS_FOR_A_FACTORING[settings.loss == "runs"],
             max_precondition_dim=_LARGEST_FACTOR,
         )
 
@@ -70,6 +68,7 @@ class Descent:
         for group in self._optimizer.param_groups:
             group["lr"] = group["gain"] * rate * (1 - progress)
 
+        self._objective.observe(self.network, self.steps)
         loss = self._loss(window=self._first_window ** max(0, 1 - progress / _WINDOW_GROWTH_ENDS))
         self._optimizer.zero_grad()
         loss.backward()

@@ -1,13 +1,13 @@
 """Measuring a finished network against the solver, on μ that it has never been shown."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import safetensors.numpy
 
-from dldmf_model.problem import MOST_CORNERS, Errors, Output
+from dldmf_model.problem import Errors
 from dldmf_model.runtime import Surrogate
 from dldmf_model.serving import DEFAULT_TOLERANCE, log_error
 from dldmf_model.solvers import transport_speeds
@@ -16,18 +16,10 @@ from dldmf_model.support import Array, Doubles, MuBatch
 
 from ._error_fit import Samples, fit_errors
 from ._misses import find_misses
-from ._sampling import draw
 from ._solutions import CONVERGED, Solutions
+from ._trial import Trial
 from ._truth import Truth
 
-# By the number of parameters that vary.
-_SAMPLES = (32, 192, 768, 2048)
-# A costly equation gets fewer samples, and with them a wider margin. With fewer than the fewest,
-# its derivatives are left to the solver.
-_MOST_SECONDS = 80
-_SHARES_OF_TIME = {"values": 0.75, "derivatives": 0.25}
-_FEWEST_SAMPLES, _FEWEST_BESIDE_CORNERS = 32, 16
-_SHARE_FOR_DERIVATIVES = 1 / 3
 _DIVERGED = 0.03
 _BRIEF = 1e-3  # Of the horizon: an error that has died out by then does not count against a model.
 
@@ -38,56 +30,23 @@ class Measurement:
     validation: Validation
 
 
-def sample_count(truth: Truth) -> int:
-    varying = sum(low < high for low, high in truth.region.mu.values())
-    count = _SAMPLES[min(varying, len(_SAMPLES) - 1)]
-    return min(count, truth.sizing.most_samples)
-
-
-def _fewest_samples(truth: Truth) -> int:
-    """The corners of both boxes come first, and say little of the inside."""
-    corners = 2 * min(2 ** len(truth.spec.parameters), MOST_CORNERS)
-    return max(_FEWEST_SAMPLES, corners + _FEWEST_BESIDE_CORNERS)
-
-
-def measuring_seconds(minutes: float) -> float:
-    """What the solver may take to measure a network that is trained for so long."""
-    return min(_MOST_SECONDS, 15 * minutes)
-
-
-def expected_seconds(truth: Truth, seconds_for_a_row: float, most: float) -> float:
-    whole = sample_count(truth) * seconds_for_a_row
-    return sum(min(whole, share * most) for share in _SHARES_OF_TIME.values())
-
-
 def measure(
-    truth: Truth,
+    trial: Trial,
     surrogate: Surrogate,
     report: Callable[[float], None],
-    samples: int | None = None,
-    most_seconds: float = _MOST_SECONDS,
     failed: MuBatch | None = None,
 ) -> Measurement:
-    """Fit the error model. With `samples`, so many μ are solved however long that takes.
-
-    Nothing is trusted at the μ that the solver has already `failed` for.
-    """
-    spec, region = truth.spec, truth.region
-    # A stream of its own, so that no μ here trained the network or stopped its training.
-    rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(1,)))
-    mu = draw(spec, [region, truth.measured], samples or sample_count(truth), rng)
-    box = np.transpose([truth.measured.mu[name] for name in spec.parameters]).copy()
+    """Fit the error model. Nothing is trusted at the μ that the solver has already `failed` for."""
+    truth = trial.truth
+    box = np.transpose([truth.measured.mu[name] for name in truth.spec.parameters]).copy()
     arrays = {"box": box, "bin_ends": truth.bin_ends}
-    for done, (kind, outputs) in enumerate(modelled_outputs(spec).items()):
-        seconds = np.inf if samples else _SHARES_OF_TIME[kind] * most_seconds
-        if kind == "derivatives" and not region.is_point:
-            mu = mu[: max(int(_SHARE_FOR_DERIVATIVES * len(mu)), _fewest_samples(truth) + 8)]
-        found = sample_errors(
-            truth, surrogate, outputs, mu, seconds, partial(_report_half, report, done)
-        )
-        if len(found.mu) < min(len(mu), _fewest_samples(truth)):
+    for done, kind in enumerate(modelled_outputs(truth.spec)):
+        solved = trial.solutions(kind, partial(_report_half, report, done))
+        parts = [(own.mu, *_by_bin(truth, own, surrogate)) for own in solved]
+        if sum(len(part[0]) for part in parts) < trial.fewest[kind]:
             continue
-        weights = fit_errors(found.with_failures(failed), kind, is_point=region.is_point)
+        found = Samples(*map(np.concatenate, zip(*parts, strict=True)))
+        weights = fit_errors(found.with_failures(failed), kind, is_point=truth.region.is_point)
         arrays |= {f"{kind}.{key}": values for key, values in weights.items()}
         if kind == "values":
             validation = _summarise(truth, found, weights)
@@ -96,26 +55,6 @@ def measure(
 
 def _report_half(report: Callable[[float], None], halves_done: int, share: float) -> None:
     report((halves_done + share) / 2)
-
-
-def sample_errors(
-    truth: Truth,
-    surrogate: Surrogate,
-    outputs: Sequence[Output],
-    mu: MuBatch,
-    seconds: float,
-    report: Callable[[float], None],
-) -> Samples:
-    """The errors at the first of these μ, for as many as there is time."""
-    rng, parts, spent = np.random.default_rng(3), [], [0.0]
-    needed = _fewest_samples(truth) if outputs[0].along is None else 0
-    for solutions in truth.solve(
-        mu, outputs, rng, seconds=seconds, needed=needed, report=spent.append
-    ):
-        parts.append((solutions.mu, *_by_bin(truth, solutions, surrogate)))
-        report(max(spent[-1], sum(len(part[0]) for part in parts) / len(mu)))
-    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    return Samples(*columns or [mu[:0], *[np.zeros(0)] * 4])
 
 
 def _by_bin(truth: Truth, solutions: Solutions, surrogate: Surrogate) -> tuple[Doubles, ...]:

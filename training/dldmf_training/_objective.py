@@ -49,6 +49,9 @@ class Objective(ABC):
     def error(self, network: Network) -> float:
         """Against solutions that it is not trained on."""
 
+    def observe(self, network: Network, steps: int) -> None:  # noqa: B027
+        """Called before each step of a descent, with the number that it has taken."""
+
     def adapt(self, network: Network) -> None:  # noqa: B027
         """Called between rounds, if there is to be another."""
 

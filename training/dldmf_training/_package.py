@@ -1,7 +1,6 @@
 """Turning a trained network into a checkpoint's files, with its measured errors."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import safetensors.torch
 
@@ -13,6 +12,7 @@ from ._errors import TrainingError
 from ._measure import measure
 from ._objective import Objective
 from ._reference import Reference
+from ._trial import Trial
 
 # Times the error of keeping the start. A run of a few seconds can be worse than that, and is safe.
 _DIVERGED = 5.0
@@ -45,10 +45,10 @@ def finished(
     objective: Objective,
     files: Mapping[str, bytes],
     report: Callable[[float], None],
-    **limits: Any,
+    trial: Trial | None = None,
 ) -> tuple[dict[str, bytes], Validation]:
-    """The files with their error model. `limits` are those of `measure`."""
-    surrogate, truth = as_served(network.blueprint, files), objective.reference.truth
-    found = measure(truth, surrogate, report, failed=objective.failed, **limits)
+    """The files with their error model."""
+    trial = trial or Trial(objective.reference.truth)
+    found = measure(trial, as_served(network.blueprint, files), report, objective.failed)
     validation = found.validation.model_copy(update={"limit": objective.limit(network)})
     return {**files, ERROR_MODEL: found.error_model}, validation

@@ -8,6 +8,7 @@ from ._package import as_served
 from ._reference import Reference
 from ._run import Report, stage, training_mode
 from ._spectral_truth import SpectralTruth
+from ._trial import Trial
 from ._workers import Workers
 
 
@@ -22,5 +23,5 @@ def remeasure(
             truth, stage(report, "solving")
         )  # It shows how many modes the solver needs.
         surrogate = as_served(blueprint, checkpoint.files)
-        found = measure(truth, surrogate, stage(report, "validating"), samples)
+        found = measure(Trial(truth, samples), surrogate, stage(report, "validating"))
     return checkpoint.remeasured(found.error_model)

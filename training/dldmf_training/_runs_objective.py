@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from dldmf_model.spaces import ReducedBasis
 from dldmf_model.storage import read_basis, write_basis
 from dldmf_model.support import Array, Coordinates, chunks
 
+from ._network_size import sized_for
 from ._objective import GOAL, LOOSEST_GOAL, Limit, Objective, Residual
 from ._pod import Snapshots, reduced_basis
 from ._reference import Reference
@@ -31,8 +31,8 @@ _SHARES_OF_TIME = {"training": 0.13, "held out": 0.02, "added": 0.03}
 _HELD_OUT = 64
 _ADDED_SHARE, _MOST_ADDITIONS = 0.2, 3
 _OVERFITTED = 1.6  # The error on runs that are held out, over that on the others.
-# The width and the depth, by the most modes that they serve. Depth helps most with moving fronts.
-_SHAPES = {12: (48, 3), 48: (48, 5), 72: (64, 5), math.inf: (96, 4)}
+_STEPS_BETWEEN_WEIGHINGS = 250
+_EVEN_CHANCE = 0.5  # Beside a sample's error over the mean.
 
 
 class RunsObjective(Objective):
@@ -64,6 +64,8 @@ class RunsObjective(Objective):
         started, mu = time.monotonic(), source.spread_mu(min(_HELD_OUT, source.count), 1)
         held_out = list(source.solutions("held", mu, seconds=self._seconds["held out"], needed=16))
         seconds_for_a_row = (time.monotonic() - started) / sum(len(own.mu) for own in held_out)
+        if seconds_for_a_row * source.count > self._seconds["training"]:
+            truth.loosen()
         self.reference = Reference(truth, held_out, seconds_for_a_row)
 
         self._additions = saved["additions"] if saved else 0
@@ -77,7 +79,7 @@ class RunsObjective(Objective):
             basis = blueprint.reduced_basis or reduced_basis(
                 spec, nodes, runs, blueprint.settings.modes
             )
-        self.blueprint = blueprint if blueprint.reduced_basis else _sized(blueprint, basis)
+        self.blueprint = blueprint if blueprint.reduced_basis else sized_for(blueprint, basis)
         self._basis, self._batches = basis, list[Snapshots]()
         self._add(runs)
         unseen = Snapshots.join([Snapshots.of(own) for own in held_out])
@@ -100,10 +102,17 @@ class RunsObjective(Objective):
         rows, times = shape if targets.t.shape[1] > 1 else (math.prod(shape), 1)
         if rows == 1:  # The runs around a point have different times.
             rows, times = 16, max(times // 16, 1)
-        chosen = rng.integers(len(targets.t), size=(rows, 1))
-        within = (targets.t[chosen[:, 0]] <= window * self.region.t_max * (1 + 1e-9)).sum(axis=1)
-        strata = (np.arange(times) + rng.random((rows, times))) / times
-        return partial(targets.residual, chosen, (strata * within[:, None]).astype(int))
+        chosen = targets.row_chances.searchsorted(rng.random((rows, 1)))
+        is_within = targets.t[chosen[:, 0]] <= window * self.region.t_max * (1 + 1e-9)
+        chances = (targets.chances[chosen[:, 0]] * is_within).cumsum(axis=1)
+        strata = (np.arange(times) + rng.random((rows, times))) / times * chances[:, -1:]
+        return partial(targets.residual, chosen, (chances[:, None] < strata[..., None]).sum(axis=2))
+
+    def observe(self, network: Network, steps: int) -> None:
+        """Samples with large errors are drawn more often, since the promise is for the largest."""
+        if steps % _STEPS_BETWEEN_WEIGHINGS == _STEPS_BETWEEN_WEIGHINGS - 1:
+            errors = self._targets.errors_by_time(network)
+            self._targets.weigh(_EVEN_CHANCE + np.nan_to_num(errors / errors.mean()))
 
     def error(self, network: Network) -> float:
         return math.hypot(self._held_out.errors(network).mean(), self.truncation)
@@ -138,16 +147,6 @@ class RunsObjective(Objective):
         return {"basis": content, "modes": self._basis.size, "additions": self._additions}
 
 
-def _sized(blueprint: Blueprint, basis: ReducedBasis) -> Blueprint:
-    """The last layer can give no more independent modes than the network is wide."""
-    shape = next(own for most, own in _SHAPES.items() if basis.size <= most)
-    given = blueprint.spec.network.model_dump(include={"width", "depth"}, exclude_unset=True)
-    sizes = {"modes": basis.size, "width": shape[0], "depth": shape[1]} | given
-    return replace(
-        blueprint, settings=blueprint.settings.model_copy(update=sizes), reduced_basis=basis
-    )
-
-
 class _Targets:
     """Some runs' coefficients, less their mean, on the device of the network that asks."""
 
@@ -155,6 +154,11 @@ class _Targets:
         self.mu, self.t = runs.mu[chosen], runs.t[chosen]
         arrays = (self.mu, self.t, runs.values[chosen] - basis.mean, runs.weights[chosen])
         self._on = cache(lambda device: [torch.asarray(own, device=device) for own in arrays])
+        self.weigh(np.ones(self.t.shape))
+
+    def weigh(self, chances: Float64[ndarray, "mu time"]) -> None:
+        self.chances, by_row = chances, chances.sum(axis=1).cumsum()
+        self.row_chances = by_row / by_row[-1]
 
     def residual(self, rows: Array, times: Array, network: Network) -> Float[Tensor, "mu term"]:
         """`rows` is [mu, 1], and `times` [mu, time]."""
@@ -167,8 +171,16 @@ class _Targets:
         return ((change.view_as(wanted) - wanted) * scale).flatten(1)
 
     @torch.no_grad()
-    def errors(self, network: Network) -> Float64[ndarray, " mu"]:
+    def errors_by_time(self, network: Network) -> Float64[ndarray, "mu time"]:
+        """Their squares sum to a run's."""
         rows, times = np.indices(self.t.shape)
-        parts = chunks(len(rows), 2**14 // times.shape[1])
-        found = [self.residual(rows[part, :1], times[part], network).norm(dim=1) for part in parts]
+        found = [
+            self.residual(rows[part, :1], times[part], network)
+            .view(*times[part].shape, -1)
+            .norm(dim=2)
+            for part in chunks(len(rows), 2**12 // times.shape[1])
+        ]
         return torch.cat(found).double().cpu().numpy()
+
+    def errors(self, network: Network) -> Float64[ndarray, " mu"]:
+        return np.linalg.norm(self.errors_by_time(network), axis=1)

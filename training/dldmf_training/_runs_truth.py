@@ -13,6 +13,7 @@ from ._workers import Workers
 MOST_CELLS = 400
 """A run that needs more cannot be held by a reduced basis either."""
 
+_MOST_POINTS = 460
 _SLIVER = 1e-8  # Of the domain: the gap between two nodes at a jump.
 
 
@@ -29,8 +30,13 @@ class RunsTruth(Truth):
         self._most_modes = {"values": most, "derivatives": most / 4}
         # Values miss most between two nodes, and slopes at a node.
         gaps = np.diff(nodes)
-        is_between = (np.arange(len(gaps)) % 2 == 1) & (gaps > _SLIVER * np.ptp(nodes))
-        self._axes = [np.r_[nodes[:-1] + is_between * gaps / 2, nodes[-1]]]
+        is_sliver, stride = gaps < _SLIVER * np.ptp(nodes), 1 + len(nodes) // _MOST_POINTS
+        turn, rest = np.divmod(np.arange(len(gaps)), stride)
+        points = nodes[:-1] + ((turn % 2 == 1) & ~is_sliver) * gaps / 2
+        is_at_jump = is_sliver | np.roll(is_sliver, 1)
+        self._axes = [
+            np.r_[np.where(is_at_jump, nodes[:-1], points)[(rest == 0) | is_at_jump], nodes[-1]]
+        ]
 
         horizon = region.t_max
         self.earliest = min(scales.earliest, horizon / 1000)
@@ -50,3 +56,10 @@ class RunsTruth(Truth):
             ]
             self.bin_ends = np.concatenate(ends)
             self.is_unmeasured = np.concatenate([np.arange(len(own)) == 0 for own in ends])
+
+    def loosen(self) -> None:
+        """For a costly problem, where more runs are worth more than finer ones.
+
+        The solver's true errors are usually a hundredth of these estimates.
+        """
+        self._goals = {"values": Goal(1e-3, 2.5e-3), "derivatives": Goal(1e-2, 2e-2)}

@@ -1,7 +1,6 @@
 """A first look at a spec, in seconds: is it sound, and which loss and settings suit it?"""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -29,8 +28,7 @@ from ._solutions import CONVERGED, tasks_for
 from ._workers import Workers
 
 _NO_EFFECT = 1e-7  # Of the span.
-_LATENT_FOR_A_RESTART, _LATENT_FOR_WAVES, _MOST_LATENT = 12, 32, 128
-_FOR_RUNS = {"batch": 192, "times": 2, "learning_rate": 0.012, "betas": (0.97, 0.99)}
+_FOR_RUNS = {"batch": 192, "times": 2, "learning_rate": 0.012, "betas": (0.95, 0.98)}
 
 
 def survey(spec: Spec, workers: Workers | None = None) -> Survey:
@@ -65,12 +63,7 @@ def _stand_in_basis(spec: Spec, nodes: Coordinates) -> ReducedBasis:
 
 def _survey_for_runs(spec: Spec, workers: Workers) -> Survey:
     pilot, given = run_pilot(spec, workers), spec.network
-    scales, chosen = pilot.scales, dict[str, Any](dynamics=given.dynamics or "relaxing")
-    if "latent" not in given.model_fields_set:
-        more = _LATENT_FOR_A_RESTART * len(scales.restarts) + _LATENT_FOR_WAVES * bool(
-            scales.cycles
-        )
-        chosen["latent"] = min(given.latent + more, _MOST_LATENT)
+    scales, chosen = pilot.scales, {"dynamics": given.dynamics or "relaxing"}
     focus = "even" if scales.cycles else "early"
     own = spec.training.model_dump(exclude_unset=True) | {"loss": "runs"}
     training = TrainingSettings().with_changes(**_FOR_RUNS, focus=focus).with_changes(**own)

@@ -19,7 +19,6 @@ from dldmf_model.support import first_problem
 
 from ._errors import TrainingError
 from ._findings import Survey
-from ._measure import expected_seconds, measuring_seconds
 from ._objective import Objective, PhysicsObjective
 from ._package import export, finished
 from ._run import Report, stage, training_mode
@@ -27,6 +26,7 @@ from ._runs_objective import RunsObjective
 from ._schedule import Schedule
 from ._snapshot import load_snapshot, save_snapshot
 from ._survey import survey
+from ._trial import Trial
 from ._workers import Workers, workers_at
 
 _SECONDS_TO_FINISH = 12  # For the export and the error model's fit.
@@ -87,33 +87,20 @@ def train(
             objective = _objective(
                 spec, found, settings, workers, report, folder, saved.get("objective")
             )
-            network, reference = Network(objective.blueprint).to(place), objective.reference
+            network = Network(objective.blueprint).to(place)
+            trial = Trial(objective.reference.truth, settings.samples, settings.minutes)
             # The solver's time comes out of the budget, but never takes more than half of it.
-            most_seconds = measuring_seconds(settings.minutes)
-            solving = time.monotonic() - started + _SECONDS_TO_FINISH
-            solving += expected_seconds(reference.truth, reference.seconds_for_a_row, most_seconds)
-            schedule = Schedule(
-                network, objective, max(settings.minutes - solving / 60, settings.minutes / 2)
-            )
+            budget = 60 * settings.minutes
+            left = budget - (time.monotonic() - started) - _SECONDS_TO_FINISH
+            left -= trial.expected_seconds(objective.reference.seconds_for_a_row, left)
+            schedule = Schedule(network, objective, (left := max(left, budget / 2)) / 60)
             if "round" in saved:
                 schedule.restore(saved)
-            saved_at, training = -math.inf, stage(report, "training")
-            for fraction in schedule.run():
-                if time.monotonic() - saved_at > _SNAPSHOT_SECONDS:
-                    save_snapshot(path, schedule.state() | {"changes": changes})
-                    saved_at = time.monotonic()
-                training(fraction)
-            save_snapshot(path, schedule.state() | {"changes": changes})
-            validating = stage(report, "validating")
-            files, _ = export(network, reference)
-            files, validation = finished(
-                network,
-                objective,
-                files,
-                validating,
-                samples=settings.samples,
-                most_seconds=most_seconds,
-            )
+            with trial.solving_meanwhile(left - schedule.seconds):
+                _run(schedule, stage(report, "training"), path, changes)
+                validating = stage(report, "validating")
+                files, _ = export(network, objective.reference)
+            files, validation = finished(network, objective, files, validating, trial)
 
     description = Description(
         name=spec.name,
@@ -137,6 +124,18 @@ def train(
     path.unlink(missing_ok=True)
     shutil.rmtree(folder, ignore_errors=True)
     return checkpoint
+
+
+def _run(
+    schedule: Schedule, report: Callable[[float], None], path: Path, changes: Mapping[str, Any]
+) -> None:
+    saved_at = -math.inf
+    for fraction in schedule.run():
+        if time.monotonic() - saved_at > _SNAPSHOT_SECONDS:
+            save_snapshot(path, schedule.state() | {"changes": changes})
+            saved_at = time.monotonic()
+        report(fraction)
+    save_snapshot(path, schedule.state() | {"changes": changes})
 
 
 def _objective(

@@ -116,7 +116,7 @@ class Truth:
     ) -> Iterator[Solutions]:
         """At most so many `rows` at once. `until` leaves out the later times.
 
-        `outputs` are all values, or all derivatives. `limits` are those of `Workers.run`.
+        `outputs` are all values, or all derivatives. `limits` go to `solve_on`.
         """
         values = _TIMES_IN_A_BIN * len(self.bin_ends) * math.prod(map(len, self._axes))
         rows = min(rows, self.rows_at_once(mu), _VALUES_AT_ONCE // (len(outputs) * values))
@@ -131,9 +131,13 @@ class Truth:
         return mu, EvaluationPoints.grid(t[t <= until * (1 + 1e-9)], *space)
 
     def solve_on(
-        self, grids: Iterable[Grid], outputs: Sequence[Output], **limits: Any
+        self,
+        grids: Iterable[Grid],
+        outputs: Sequence[Output],
+        workers: Workers | None = None,
+        **limits: Any,
     ) -> Iterator[Solutions]:
-        """The same, on the caller's own grids."""
+        """The same, on the caller's own grids. `limits` are those of `Workers.run`."""
         kind: Kind = "values" if outputs[0].along is None else "derivatives"
         recipe = SolverRecipe.of(self.spec, self._scales, self._most_modes[kind])
 
@@ -145,7 +149,9 @@ class Truth:
             ]
             return SolverJob(recipe, mu, tasks)
 
-        for (_, mu, tasks, _), solved in self.workers.run(starmap(job, grids), **limits):
+        for (_, mu, tasks, _), solved in (workers or self.workers).run(
+            starmap(job, grids), **limits
+        ):
             where = tasks[0].where
             found = {
                 output: self._result(output, mu, where.t[0], result)

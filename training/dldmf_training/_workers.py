@@ -2,9 +2,11 @@
 
 import math
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from itertools import islice
 
 import joblib
@@ -20,10 +22,19 @@ _SECONDS_TO_CONNECT = 10
 class Workers:
     """Runs jobs in order. `count` processes share them; with one, it is this process."""
 
-    def __init__(self, count: int | None = None) -> None:
-        self.count = count or joblib.cpu_count()
+    def __init__(self, count: int | None = None, backend: str = "loky") -> None:
+        self.count = self._pool = count or joblib.cpu_count()
+        self._backend = backend
+        # joblib replaces a process that has grown, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
         # Alone, the CPU's time makes the amount of work independent of the machine's load.
         self._clock = time.process_time if self.count == 1 else time.monotonic
+
+    def but_one(self) -> "Workers":
+        """All but one of the same processes, which leaves a core for this one."""
+        fewer = copy(self)
+        fewer.count -= 1
+        return fewer
 
     def run(
         self,
@@ -43,21 +54,28 @@ class Workers:
             for job in islice(jobs, size if left > 0 else self.count):
                 wave.append(job if needed > 0 else job._replace(seconds=max(left, 0)))
                 needed -= len(job.mu)
-            parallel = joblib.Parallel(self.count, return_as="generator", batch_size=1)
+            parallel = joblib.Parallel(
+                self._pool, self._backend, return_as="generator", batch_size=1
+            )
             results = parallel(map(joblib.delayed(run_job), wave))
-            for job, solved in zip(wave, results, strict=True):
-                if solved is None:  # To go on would favour the μ that are quick to solve.
+            try:
+                for job, solved in zip(wave, results, strict=True):
+                    if solved is None:  # To go on would favour the μ that are quick to solve.
+                        raise GeneratorExit
+                    yield job, solved
+                    report(min(1.0, (self._clock() - started) / seconds))
+            except GeneratorExit:
+                if self._pool > 1:  # Left unread, joblib would kill its processes.
                     deque(results, maxlen=0)
-                    return
-                yield job, solved
-                report(min(1.0, (self._clock() - started) / seconds))
+                return
             if not wave:
                 return
             done, spent = done + len(wave), self._clock() - started + 1e-9
             fitting = min(
                 done * (seconds - spent) / spent / 2 / self.count, _MOST_JOBS_FOR_A_WORKER
             )
-            size = 1 if self.count == 1 else self.count * max(int(fitting), 1)
+            is_whole_pool = self.count == self._pool > 1
+            size = self.count * (max(int(fitting), 1) if is_whole_pool else 1)
 
 
 @contextmanager
@@ -74,7 +92,7 @@ def workers_at(dask: str | None) -> Iterator[Workers]:
         client = Client(dask, timeout=_SECONDS_TO_CONNECT)
     except (OSError, ValueError) as error:
         raise TrainingError(f"no Dask scheduler answers at {dask}: {error}") from None
-    with client, joblib.parallel_config(backend="dask"):
+    with client:
         if not (threads := sum(client.nthreads().values())):
             raise TrainingError(f"the Dask scheduler at {dask} has no workers")
-        yield Workers(max(threads, 2))  # With one, joblib would stay in this process.
+        yield Workers(max(threads, 2), "dask")  # With one, joblib would stay in this process.

@@ -23,6 +23,7 @@ class NetworkSettings(FrozenModel):
     depth: int = Field(3, ge=1, le=8, description="Hidden layers of the decoder")
     latent: int = Field(32, ge=2, le=4096, multiple_of=2, description="Size of z")
     code: int = Field(32, ge=1, le=256, description="Size of h_param")
+    turning_pairs: int = Field(0, ge=0, le=2048, description="Of z, in `relaxing` dynamics")
 
 
 class _FocusDefaults(NamedTuple):

@@ -66,8 +66,8 @@ def _remedy(card: Card) -> str:
     minutes = card.training.settings.minutes
     if limit == "runs":
         return (
-            "Too few runs are the limit: it fits them far better than other μ. Give the solver "
-            f"more than its share of {minutes:g} minutes, more cores or --dask, or {narrow}."
+            "Too few runs are the limit: it fits them far better than other μ. Train for "
+            f"longer than {minutes:g} minutes, give the solver more cores or --dask, or {narrow}."
         )
     return (
         f"The network is the limit: train for longer than {card.training.seconds / 60:.2g} "
