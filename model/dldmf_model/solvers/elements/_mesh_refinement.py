@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float64, Int
 from numpy import ndarray
 
-from ...problem import Scan, SpecDetail, TooIntricateError
+from ...problem import SpecDetail, TooIntricateError
 from ...support import MuBatch, Rows, chunks
 from .._budget import Budget, OutOfWorkError
 from .._sensitivities import Stencil, stencil_variables
@@ -18,7 +18,6 @@ from ._failures import Diagnosis, broken_guards, likely_cause, refused_at_start
 from ._first_mesh import first_mesh, youngest_age
 from ._indicators import Indicators, find_indicators
 from ._levels import cell_overreach
-from ._marching import march
 from ._marking import (
     Refinements,
     after_failure,
@@ -29,20 +28,15 @@ from ._marking import (
     to_hold,
     where_errors_grow,
 )
-from ._pass import Pass
-from ._problem import ElementProblem, Guess
+from ._pass import Pass, copies_of
+from ._problem import ElementProblem, guess_from
+from ._runs import Runs, schedule_for
 from ._solution import Accuracy, Run
-from ._steady import solve_steady
-from ._step_control import Schedule
 
-_STAGES = (4, 6)
-_LOOSENESS = (0.4, 1.0)
-"""Of the accuracy in time. Both are for the checking solution, and then for the answering one."""
 _MOST_PASSES, _MOST_BREAKDOWNS, _MOST_TIGHTENING = 40, 3, 1e4
 _AMPLE_TIGHTENING = 100  # Beyond it the fault is more likely the mesh's than the steps'.
-_MOST_STEPS_FOR_GROWTH = 400
 _UNKNOWNS_AT_ONCE = 2**13
-_SMALLEST_CELL, _THIN = 1e-11, 0.02  # Of the domain.
+_SMALLEST_CELL = 1e-11  # Of the domain.
 _NOISE = 1e-11  # What rounding leaves of a solution, as a share of it.
 
 
@@ -79,7 +73,7 @@ class MeshRefinement:
 
     def _details(self, stencil: Stencil) -> list[tuple[SpecDetail, ...]]:
         """For each μ, those of its copies."""
-        found = self._problem.finder.find(_copies_of(stencil), float(self._t[-1]))
+        found = self._problem.finder.find(copies_of(stencil), float(self._t[-1]))
         return [tuple(found[part]) for part in chunks(len(found), self.copies)]
 
     def _first_passes(self, rows: Rows, stencil: Stencil) -> list[Pass]:
@@ -113,23 +107,6 @@ class MeshRefinement:
                 self.failures |= dict.fromkeys(rows[chosen].tolist(), str(error))
         return passes
 
-    def _solve(
-        self, current: Pass, schedule: Schedule, accuracy: Accuracy, fine: Run | None
-    ) -> Run:
-        """The answering solution, or given that the checking one."""
-        problem, is_fine = self._problem, fine is None
-        system = problem.system(current.mesh, problem.degrees[is_fine], _copies_of(current.stencil))
-        if self._spec.is_steady:
-            guess = current.guess if fine is None else _guess_from(fine)
-            is_careful = guess is None and current.breakdowns > 0
-            return solve_steady(
-                system, problem.start(system, guess), accuracy, self._budget, is_careful=is_careful
-            )
-        accuracy = accuracy.times(_LOOSENESS[is_fine] / current.tightening)
-        return march(
-            system, problem.start(system, None), _STAGES[is_fine], schedule, accuracy, self._budget
-        )
-
     def _advance(self, current: Pass) -> list[Pass]:
         """Solve some μ on their mesh, record those that are done, and return what is left."""
         problem, mesh, count = self._problem, current.mesh, len(current.rows)
@@ -140,10 +117,11 @@ class MeshRefinement:
         scales = problem.scales.at(current.stencil.mu, mesh.centres)
         growth = error_growth(scales, self._t[-1])
         thinnest = problem.thinnest_part(chain(*details), scales, self._t[-1])
-        schedule = self._schedule(current, details, thinnest, growth.max())
+        schedule = schedule_for(problem, current, self._t, details, thinnest, growth.max())
         accuracy = self._accuracy.for_each(count)
 
-        fine = self._solve(current, schedule, accuracy, None)
+        runs = Runs(problem, current, schedule, accuracy, self._budget)
+        fine = runs.fine
         if again := self._with_new_levels(current, fine):
             return again
         diffusivity = problem.diffusivity(scales, fine, self._t[0], self.copies)
@@ -157,14 +135,16 @@ class MeshRefinement:
         is_promising = found.lasting.max(axis=1) < (1 if schedule.is_damped else 6)
         is_promising |= not schedule.is_damped and current.number >= 2  # They count any jump.
         if (is_last | (diagnosis.is_sound & is_promising)).any():
-            coarse = self._solve(current, schedule, accuracy, fine)
+            coarse = runs.coarse()
             left_out = problem.left_out(fine, diffusivity)
             comparison = Comparison(fine, coarse, current.stencil, problem.floors, left_out)
             if ((excess := self._record(current, comparison, diagnosis)) <= 1).all():
                 return []
             judged = [own for _, own in diagnosis.judged]
+            # Without steps to blame, there is no need to wait for an error to get stuck.
+            last_excess = 0.0 if runs.is_exact_in_time else current.excess
             halvings, tightening = by_comparison(
-                found, judged, excess, current.excess, is_damped=schedule.is_damped
+                found, judged, excess, last_excess, is_damped=schedule.is_damped
             )
             self._adapt(current.stencil, fine, accuracy)
         else:
@@ -234,7 +214,7 @@ class MeshRefinement:
                     excess=excess[chosen].max(),
                     breakdowns=current.breakdowns_after(run.failed_at.min()) if is_broken else 0,
                     failed_at=run.failed_at.min(),
-                    guess=_guess_from(run) if self._spec.is_steady and not is_broken else None,
+                    guess=guess_from(run) if self._spec.is_steady and not is_broken else None,
                 )
                 later.append(following.take(chosen))
         return later
@@ -253,23 +233,6 @@ class MeshRefinement:
             for levels, chosen in groups.items()
         ]
 
-    def _schedule(
-        self, current: Pass, details: list[tuple[SpecDetail, ...]], thinnest: float, growth: float
-    ) -> Schedule:
-        scans = {own: Scan.join(detail.in_time for detail in own) for own in dict.fromkeys(details)}
-        is_thin = thinnest < _THIN * min(self._spec.domain.lengths)
-        longest = min(detail.equation.oblique_widths["t"] for detail, *_ in scans)
-        if growth and current.number:  # See `where_errors_grow`.
-            longest = min(longest, max(0.5 / growth, self._t[-1] / _MOST_STEPS_FOR_GROWTH))
-        return Schedule(
-            self._t,
-            [scans[own] for own in details],
-            longest,
-            is_damped=self._problem.weak.is_parabolic,
-            may_hide_growth=is_thin and not self._problem.terms.is_linear,
-            levels=current.levels,
-        )
-
     def _adapt(self, stencil: Stencil, run: Run, accuracy: Accuracy) -> None:
         """Choose the next pass's difference steps."""
         if not stencil.variables:
@@ -286,14 +249,6 @@ class MeshRefinement:
             )
             # A flux's span may be a tenth of its size.
             stencil.adapt(name, first, second, _NOISE, accuracy.rms.min() / 30)
-
-
-def _copies_of(stencil: Stencil) -> MuBatch:
-    return stencil.spread(np.zeros((len(stencil.mu), 1)))[0]
-
-
-def _guess_from(run: Run) -> Guess:
-    return run.history.system.assembly, run.history.u[:, -1]
 
 
 def _within(halvings: Int[ndarray, " cell"], most_cells: int) -> Int[ndarray, " cell"]:

@@ -7,12 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...spaces import SimplexMesh
-from ...support import Rows
+from ...support import MuBatch, Rows
 from .._sensitivities import Stencil
 from ._levels import Level
 from ._problem import Guess
 
 _SAME_TIME = 0.1
+
+
+def copies_of(stencil: Stencil) -> MuBatch:
+    return stencil.spread(np.zeros((len(stencil.mu), 1)))[0]
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class Pass:
     levels: tuple[Level, ...] = ()
     causes: Sequence[Callable[[str], str]] = ()
     """For each μ, what the last pass says of it, given the limit that was reached."""
+
+    @property
+    def mu(self) -> MuBatch:
+        """With a row for each copy."""
+        return copies_of(self.stencil)
 
     def take(self, chosen: Rows) -> "Pass":
         copies, guess = self.stencil.copies, self.guess

@@ -25,6 +25,7 @@ from ...support import Array, Coordinates, MuBatch
 from ._comparison import Request
 from ._first_mesh import LocalScales
 from ._levels import LevelFinder
+from ._modes import has_modes
 from ._readers import FormulaReader, output_reader
 from ._solution import Accuracy, Run
 
@@ -33,6 +34,10 @@ _CACHED_ASSEMBLIES, _MOST_CACHED_UNKNOWNS = 48, 500
 
 Guess: TypeAlias = tuple[Assembly, Float64[ndarray, "mu unknown"]]
 """A steady solution on another mesh, or of another degree."""
+
+
+def guess_from(run: Run) -> Guess:
+    return run.history.system.assembly, run.history.u[:, -1]
 
 
 class ElementProblem:
@@ -50,7 +55,7 @@ class ElementProblem:
         self._initial, self.terms = initial, WeakTerms(self.spec)
         self.weak, self.degrees = self.terms.weak, DEGREES[len(self.spec.axes)]
         self.scales, self.interior = LocalScales(self.weak), interior_points(self.spec.domain)
-        self.levels = LevelFinder(self.weak)
+        self.levels, self.has_modes = LevelFinder(self.weak), has_modes(self.terms)
         self.reader = cache(partial(output_reader, self.spec))
         self.guards = [
             (FormulaReader(self.spec, formula), cause) for formula, cause in self.weak.guards

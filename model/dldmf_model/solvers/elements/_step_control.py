@@ -14,7 +14,9 @@ from ._levels import Level
 _EPSILON = float(np.finfo(float).eps)
 # Of the time to the next output or stop. So short a step only makes the unknowns fit the equations
 # that have no time derivative, such as a boundary value that has just changed.
-_SETTLING_STEP = 1e-7
+SETTLING_STEP = 1e-7
+ON_A_STOP = 1 + 64 * _EPSILON
+"""An output within this factor of a stop is read before it, since a jump is known no better."""
 _MOST_REPEATS = 12  # Of a settling step, in a nonlinear problem.
 _SMALLEST_STEP = 1e-10  # Of the time since the last jump: below this the solution has ended.
 _SAFETY, _FASTEST_GROWTH, _FASTEST_FALL = 0.85, 10.0, 0.1
@@ -37,6 +39,15 @@ class Schedule:
     """Whether a part too thin to count in the RMS could grow and matter."""
     levels: Sequence[Level]
     """No step may pass over one."""
+
+    def stops(self, scan: Scan, horizon: float) -> tuple[list[float], set[float]]:
+        """The times that a step must end on, up to the last output, and those of the jumps."""
+        end = float(self.outputs[-1]) or horizon
+        first = next((time for time in self.outputs[:2] if time), end)
+        jumps = set(scan.jumps[:, 0].tolist())
+        # A singular point at t = 0 has edges all the way down to it.
+        edges = scan.edges[scan.edges > SETTLING_STEP * first].tolist()
+        return [*sorted(t for t in {*jumps, *edges} if 0 < t < end), end], jumps
 
 
 class StepController:
@@ -69,14 +80,8 @@ class StepController:
     def for_each(
         cls, schedule: Schedule, horizon: float, settling: int, order: int
     ) -> list["StepController"]:
-        outputs, made = schedule.outputs.tolist(), {}
-        end = outputs[-1] or horizon
-        first = next((time for time in outputs if time), end)
-        for scan in dict.fromkeys(schedule.scans):
-            jumps = set(scan.jumps[:, 0].tolist())
-            # A singular point at t = 0 has edges all the way down to it.
-            edges = scan.edges[scan.edges > _SETTLING_STEP * first].tolist()
-            made[scan] = ([*sorted(t for t in {*jumps, *edges} if 0 < t < end), end], jumps)
+        outputs = schedule.outputs.tolist()
+        made = {scan: schedule.stops(scan, horizon) for scan in dict.fromkeys(schedule.scans)}
         return [
             cls(outputs, *made[scan], schedule.longest, settling, order) for scan in schedule.scans
         ]
@@ -105,7 +110,7 @@ class StepController:
         left = self._stops[-1] - self.now
         if self.settling:
             ahead = min(left, self.next_output - self.now)
-            self.size = max(_SETTLING_STEP * ahead / 8**self._repeats, 2e3 * _EPSILON * self.now)
+            self.size = max(SETTLING_STEP * ahead / 8**self._repeats, 2e3 * _EPSILON * self.now)
         else:
             size = self.next_output - self.now if self.is_first_try else self._wanted
             size = min(size, self._longest)
@@ -146,7 +151,7 @@ class StepController:
             )
         self.last_size, self.rejections = self.size, 0
         if not self.settling:
-            self.written = bisect_right(self._outputs, self.now * (1 + 64 * _EPSILON), self.written)
+            self.written = bisect_right(self._outputs, self.now * ON_A_STOP, self.written)
         while self._stops and self._stops[-1] <= self.now:
             if self._stops.pop() in self._jumps:
                 self.settling, self._since, self._repeats = self._settling_steps, self.now, 0

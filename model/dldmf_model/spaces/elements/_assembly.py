@@ -9,14 +9,14 @@ from itertools import accumulate, pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Float64, Int
 from numpy import ndarray
 
 from ...problem import ELEMENT_SIZE, Order, normal_name
 from ...support import Array
 from ._element_space import ElementSpace
 from ._mesh import CellPoints, SimplexMesh
-from ._operators import PointOperator, pattern_for
+from ._operators import BandPattern, PointOperator, pattern_for
 from ._terms import JacobianEntry, Slot, Term, WeakTerms, name_on
 
 
@@ -58,6 +58,7 @@ class Assembly:
         for term in terms.terms:
             if term.is_constraint:
                 self._is_constrained[self._on_its_boundary(term.test)] = True
+        self.free, self.imposed = map(np.flatnonzero, (~self._is_constrained, self._is_constrained))
 
         self._tests = [self._weighted_test(term) for term in terms.terms]
         self.testing = self._stacked([term.test for term in terms.terms], self._tests)
@@ -85,6 +86,13 @@ class Assembly:
         element = self.element
         weights = np.append(element.weights, np.zeros(len(element.vertices)))
         return self.mesh.in_cells(np.vstack([element.points, element.vertices]), weights)
+
+    @cached_property
+    def dense_places(self) -> Int[ndarray, "unknown unknown"]:
+        """Where a band holds each entry of a matrix, with the `free` unknowns before the others."""
+        assert isinstance(self.pattern, BandPattern)
+        order = np.append(self.free, self.imposed)
+        return self.pattern.places_or_zero(order[:, None], order)
 
     def parts(self, slots: Iterable[Slot]) -> list[slice]:
         """Where each slot's points lie in an operator that stacks them."""

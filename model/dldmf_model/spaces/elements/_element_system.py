@@ -31,7 +31,8 @@ class ElementSystem(System):
         parts = assembly.parts(entry.trial for entry in terms.fixed_entries)
         values = _side_by_side(terms.fixed_slopes.bind(fixed)(), parts, (len(mu), 1))
         stiffness, *mass = self._split(assembly.fixed_assembly.scatter(values[:, 0]))
-        self._stiffness, self._mass = stiffness, mass[0] if mass else np.zeros_like(stiffness)
+        self.fixed_matrices = stiffness, mass[0] if mass else np.zeros_like(stiffness)
+        """The parts of the stiffness and of the mass that depend on neither u nor t."""
 
     def take(self, rows: Shaped[ndarray, " _rows"]) -> Self:
         return type(self)(self.assembly, self.mu[rows])
@@ -56,11 +57,14 @@ class ElementSystem(System):
         return self.assembly.testing.scatter(self.integrands(unknowns, rate, t))
 
     def integrands(
-        self, unknowns: Unknowns, rate: Unknowns, t: Float64[ndarray, "mu time"]
+        self,
+        unknowns: Float64[ndarray, "mu _time unknown"],
+        rate: Float64[ndarray, "mu _time unknown"],
+        t: Float64[ndarray, "_mu time"],
     ) -> Float64[ndarray, "mu time point"]:
         """Every term's formula at its quadrature points."""
         values = self._formulas(*self._arguments(unknowns, rate, t))
-        return _side_by_side(values, self._terms, unknowns.shape[:2])
+        return _side_by_side(values, self._terms, (len(unknowns), t.shape[1]))
 
     def linearise(
         self,
@@ -70,12 +74,13 @@ class ElementSystem(System):
     ) -> tuple[Matrices, Matrices]:
         """The residual's derivatives by the unknowns and by their rates: stiffness and mass."""
         if not self._entries:
-            return self._stiffness, self._mass
+            return self.fixed_matrices
         values = _side_by_side(
             self._slopes(*self._arguments(unknowns, rate, t)), self._entries, t.shape
         )
         stiffness, *mass = self._split(self.assembly.varying_assembly.scatter(values[:, 0]))
-        return self._stiffness + stiffness, self._mass + mass[0] if mass else self._mass
+        fixed_stiffness, fixed_mass = self.fixed_matrices
+        return fixed_stiffness + stiffness, fixed_mass + mass[0] if mass else fixed_mass
 
     def _arguments(self, unknowns: Array, rate: Array, t: Array) -> list[Array]:
         values, rates = (

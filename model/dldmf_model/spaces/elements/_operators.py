@@ -77,6 +77,10 @@ class BandPattern:
     def places(self, rows: Array, columns: Array) -> Array:
         return columns * self._rows + (2 * self._width + rows - columns)
 
+    def places_or_zero(self, rows: Array, columns: Array) -> Array:
+        """An entry outside the band gets the first place, which only a factorization fills."""
+        return self.places(rows, columns) * (abs(rows - columns) <= self._width)
+
     def factor(self, matrices: Inexact[ndarray, "*batch entry"]) -> Solve:
         width, (factor, substitute) = self._width, _band_routines(matrices.dtype.char)
         # One matrix's NaN would reach the others, as 0 × NaN.
