@@ -1,6 +1,6 @@
 """An output's errors, from two solutions on one mesh that differ in degree, stages and steps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ _SHARE_OF_JUMPS = 0.05
 _VALUES_AT_ONCE = 2**20
 _MOST_STEPS_FOR_A_SPAN = 48
 _TIME_STEP = 1e-4  # Of a step's length, for the derivative of its polynomial.
-_ROUNDING = 16 * float(np.finfo(float).eps)
+_ROUNDING, _LARGEST = 16 * float(np.finfo(float).eps), float(np.finfo(float).max)
 
 
 class Request(NamedTuple):
@@ -82,7 +82,10 @@ class Comparison:
         where, rows = request.where, len(self._runs[0].failed_at)
         width = max(self._assembly.size * self._assembly.element.degree * 2, where.points)
         count = min(max(_VALUES_AT_ONCE // (rows * width), 1), 2**15)
-        for place, tile in where.tiles(count, where.t.size * where.points):
+        tiles: Iterable[tuple[tuple[slice, ...], EvaluationPoints]] = [((slice(None),), where)]
+        if where.t.size > count:
+            tiles = where.tiles(count, where.t.size * where.points)
+        for place, tile in tiles:
             probe = self._probes.get(id(request)) or probe_for(
                 self._assembly, request.reader, request.output, tile
             )
@@ -157,7 +160,7 @@ class Comparison:
         # With no typical size from training, each solution is its own measure.
         if output.along is None and typical is None:
             typical = np.fmax(high - low, LEAST_SPAN / ERROR_FLOOR * np.fmax(high, -low))
-        factor = np.ones(len(mu)) if typical is None else np.nan_to_num(typical) + 1e-280
+        factor = np.ones(len(mu)) if typical is None else np.fmax(typical, 0) + 1e-280
         span = np.fmax(high - low, factor * self._floors.span(output, mu))
         floor = factor[:, None] * self._floors.rms(output, mu, request.where.t.ravel())
         largest = np.fmax.reduce(rms_error.reshape(len(mu), -1), axis=1)[:, None]
@@ -166,7 +169,7 @@ class Comparison:
         if own_span is not None:
             span, allowed = own_span + 1e-280, request.goal.pointwise * span
         worst = np.fmax.reduce(rms_error.reshape(len(mu), -1), axis=1)[:, None] / request.goal.rms
-        by_cell = np.nan_to_num(np.sqrt(by_cell) / largest * worst)
+        by_cell = np.fmin(np.fmax(np.sqrt(by_cell) / largest * worst, 0), _LARGEST)
         return Judged(Errors(span, error, rms_error), _MARGIN * tails / allowed[:, None], by_cell)
 
     def _known_range(self, request: Request) -> tuple[Array, Array, Array | None]:

@@ -1,7 +1,7 @@
 """Saying why a μ has no answer: what failed, where and when, and what to change."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,7 +40,7 @@ def refused_at_start(
     spec, (mass, diffusivity, *_) = weak.spec, scales.at(mu, x)
     found = {row: cause for row, (_, cause) in missing_conditions(weak, mu, until).items()}
     is_backward = np.sign(mass) * diffusivity < -1e-6 * abs(diffusivity).max(axis=2, keepdims=True)
-    for row, field, point in np.argwhere(is_backward).tolist():
+    for row, field, point in zip(*(own.tolist() for own in is_backward.nonzero()), strict=True):
         found[row] = (
             f"backward diffusion: the diffusivity of {spec.fields[field]} is negative "
             f"{describe_place(spec, x[point], 0.0)}. Check the signs"
@@ -52,6 +52,8 @@ def broken_guards(
     run: Run, guards: Sequence[tuple[FormulaReader, str]], copies: int
 ) -> dict[int, str]:
     """For each μ whose solution makes a `Guard` clearly negative, the cause."""
+    if not guards:
+        return {}
     system, found = run.history.system, {}
     points, steps = (
         system.assembly.points[None],
@@ -113,8 +115,7 @@ def _why_it_ended(run: Run, row: int) -> str:
     integrands = alone.integrands(
         u[[row], -1:], np.zeros_like(u[[row], -1:]), t[[row], -1:] * (1 + 1e-6)
     )
-    parts = assembly.parts(term.test for term in assembly.terms.terms)
-    for term, part in zip(assembly.terms.terms, parts, strict=True):
+    for term, part in zip(assembly.terms.terms, assembly.term_parts, strict=True):
         if not (is_finite := np.isfinite(integrands[0, 0, part])).all():
             side, name = term.test.side, assembly.terms.weak.unknowns[term.test.unknown]
             what = f"the equation of {name}" if side is None else f"a condition of {name}"
@@ -148,7 +149,8 @@ class Diagnosis:
     """What one pass found of its μ. A message is made only if it is needed."""
 
     run: Run
-    indicators: Indicators
+    indicators: Callable[[], Indicators]
+    """They are found only once, and not at all for a run that needs none."""
     guards: Mapping[int, str]
     """As `broken_guards` gives them."""
     too_wide: Int[ndarray, "mu cell"]
@@ -174,7 +176,7 @@ class Diagnosis:
 
     def cause(self, request: Request, row: int, limit: str) -> str:
         """Why a μ has no answer, now that a `limit` is reached. `request` is the first one."""
-        system, found = self.run.history.system, self.indicators
+        system, found = self.run.history.system, self.indicators()
         spec, mesh = system.spec, system.assembly.mesh
         if row in self.guards:
             return self.guards[row]

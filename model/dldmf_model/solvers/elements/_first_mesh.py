@@ -6,18 +6,30 @@ from those and from the boundary, cells grow from the width of the thinnest laye
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ...problem import Scan, Spec, SpecDetail, Tape, TooIntricateError, WeakForm, start_values
+from ...problem import (
+    Detail,
+    Scan,
+    Spec,
+    SpecDetail,
+    Tape,
+    TooIntricateError,
+    WeakForm,
+    names,
+    start_values,
+)
 from ...spaces import SimplexMesh
 from ...support import Array, Coordinates, MuBatch
 
 _BASE_CELLS = 3
 _CELL_IN_LAYERS, _CELL_IN_PEAKS, _GROWTH = 3.0, 3.0, 4.0
+_CACHED = 8
 _SMALLEST_CELL = 1e-12  # Of the domain.
 
 
@@ -26,9 +38,10 @@ class LocalScales:
 
     def __init__(self, weak: WeakForm) -> None:
         self._weak, fields = weak, weak.transport[: len(weak.spec.fields)]
-        self._tape = Tape(
-            [part for t in fields for part in (t.mass, t.diffusivity, t.decay, *t.velocity)]
-        )
+        formulas = [part for t in fields for part in (t.mass, t.diffusivity, t.decay, *t.velocity)]
+        self._tape, self._signs = Tape(formulas), np.array(weak.signs[: len(fields)])[:, None]
+        given = {*weak.spec.parameters, *weak.spec.axes}
+        self._needs_start = not all(names(formula) <= given for formula in formulas)
 
     def at(
         self,
@@ -37,7 +50,12 @@ class LocalScales:
         fields: Float64[ndarray, "field mu point"] | None = None,
     ) -> Float64[ndarray, "4 mu field point"]:
         """The mass, the diffusivity, the decay and the speed. The `fields` replace the start."""
-        spec, given = self._weak.spec, start_values(self._weak.spec, mu, points)
+        spec = self._weak.spec
+        if self._needs_start:
+            given = start_values(spec, mu, points)
+        else:
+            given = spec.pieces.at(list(points.T))
+            given |= zip((*spec.parameters, *spec.axes), (*mu.T[..., None], *points.T), strict=True)
         if fields is not None:
             given |= zip(spec.fields, fields, strict=False)
         values = self._tape.bind(given)()
@@ -45,7 +63,7 @@ class LocalScales:
         for row, own in zip(found, values, strict=True):
             row[:] = own
         found = found.reshape(len(spec.fields), -1, len(mu), len(points)).transpose(1, 2, 0, 3)
-        found *= np.array(self._weak.signs[: len(spec.fields)])[:, None]
+        found *= self._signs
         found[3] = abs(found[3:]).max(axis=0)
         return np.where(np.isfinite(found[:4]), found[:4], 0.0)
 
@@ -53,33 +71,53 @@ class LocalScales:
 def youngest_age(scan: Scan, t: Coordinates) -> float:
     """The least time for which anything has acted at one of these times, from its jump or pulse."""
     t = t[t > 0]
-    begins = np.append(0.0, scan.jumps[:, 1])
+    begins = np.concatenate([[0.0], scan.jumps[:, 1]])
     since = t - begins[begins.searchsorted(t * (1 - 1e-14)) - 1]
     for begin, length in scan.steep[:: 1 + len(scan.steep) // 64]:
         since = np.where(t > begin, np.minimum(since, np.maximum(length, t - begin)), since)
     return float(since.min(initial=np.inf))
 
 
-def first_mesh(
-    spec: Spec,
-    scales: LocalScales,
-    mu: MuBatch,
-    details: Sequence[SpecDetail],
-    age: float,
-    most_cells: int,
-) -> SimplexMesh:
-    """One mesh for all of these μ. `age` is the least of their `youngest_age`s.
+class FirstMeshes:
+    """It keeps the last few, and their fixed edges, since nearby μ mostly share both."""
 
-    Raises:
-        TooIntricateError: It would have more than `most_cells`.
-    """
-    groups = list(
-        {id(g): g for detail in details for g in (detail.start, detail.equation)}.values()
-    )
-    edges = []
-    for axis, name in enumerate(spec.axes):
+    def __init__(self, spec: Spec, scales: LocalScales, most_cells: int) -> None:
+        self._spec, self._scales, self._most_cells = spec, scales, most_cells
+        self._places = lru_cache(_CACHED)(self._find_places)
+        self._mesh = lru_cache(_CACHED)(
+            lambda *edges: SimplexMesh.of_edges(spec.domain, list(map(np.array, edges)))
+        )
+
+    def find(self, mu: MuBatch, details: Sequence[SpecDetail], age: float) -> SimplexMesh:
+        """One mesh for all of these μ. `age` is the least of their `youngest_age`s.
+
+        Raises:
+            TooIntricateError: It would have more than `most_cells`.
+        """
+        groups = tuple(dict.fromkeys(g for own in details for g in (own.start, own.equation)))
+        edges, most_cells = [], self._most_cells
+        for axis, name in enumerate(self._spec.axes):
+            length, (places, probes) = self._spec.domain.lengths[axis], self._places(axis, groups)
+            layers = _layer_widths(self._scales.at(mu, probes), age)
+            layers = np.maximum(layers / length, 1e3 * _SMALLEST_CELL)
+            layers = _CELL_IN_LAYERS * length * 2.0 ** np.floor(np.log2(layers))
+            moving = min(group.oblique_widths[name] for group in groups)
+            if (largest := min(length / _BASE_CELLS, 2 * moving)) * most_cells < length:
+                raise TooThinError(
+                    "a moving or slanting part of a formula", moving, length / most_cells
+                )
+            edges.append(_graded(places, layers.reshape(-1, 2), largest))
+        if math.prod(map(len, edges)) > most_cells:
+            raise TooIntricateError
+        return self._mesh(*edges)
+
+    def _find_places(
+        self, axis: int, groups: Sequence[Detail]
+    ) -> tuple[Coordinates, Float64[ndarray, "point axis"]]:
+        """The edges that the formulas ask for, and a point just inside both ends of each gap."""
+        spec = self._spec
         (left, right), length = spec.domain.intervals[axis], spec.domain.lengths[axis]
-        scan = Scan.join(group.scans[name] for group in groups)
+        scan = Scan.join(group.scans[spec.axes[axis]] for group in groups)
         places = _with_edges(
             spec.pieces.edges[axis], scan.jumps.mean(axis=1), _SMALLEST_CELL * length
         )
@@ -95,17 +133,7 @@ def first_mesh(
         probes[:, axis] = (
             places[:-1, None] + np.diff(places)[:, None] * np.array([1e-3, 1 - 1e-3])
         ).ravel()
-        layers = _layer_widths(scales.at(mu, probes), age).clip(min=1e3 * _SMALLEST_CELL * length)
-        layers = _CELL_IN_LAYERS * length * 2.0 ** np.floor(np.log2(layers / length))
-        moving = min(group.oblique_widths[name] for group in groups)
-        if (largest := min(length / _BASE_CELLS, 2 * moving)) * most_cells < length:
-            raise TooThinError(
-                "a moving or slanting part of a formula", moving, length / most_cells
-            )
-        edges.append(_graded(places, layers.reshape(-1, 2), largest))
-    if math.prod(map(len, edges)) > most_cells:
-        raise TooIntricateError
-    return SimplexMesh.of_edges(spec.domain, edges)
+        return places, probes
 
 
 class TooThinError(TooIntricateError):
@@ -144,7 +172,7 @@ def _layer_widths(
 
 def _graded(
     places: Coordinates, first_cells: Float64[ndarray, "gap 2"], largest: float
-) -> Coordinates:
+) -> tuple[float, ...]:
     """Edges that grow from both ends of each gap between the places, and then cut it evenly."""
     edges = [places[0]]
     for (low, high), (from_low, from_high) in zip(
@@ -163,4 +191,4 @@ def _graded(
             *(rising[-1] + gap * k / parts for k in range(1, parts)),
             *falling[::-1],
         ]
-    return np.array(edges)
+    return tuple(edges)

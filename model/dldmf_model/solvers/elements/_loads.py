@@ -12,8 +12,8 @@ from numpy.polynomial import chebyshev
 from ...spaces import ElementSystem
 from ...support import Array, Coordinates
 
-_MOST_ROUNDS = 6
-_MOST_VALUES = 2**22
+_MOST_ROUNDS, _MOST_PARTS = 5, 8
+_MOST_UNKNOWNS = 2**17  # Over all rows and pieces, which bounds the memory.
 _ROUNDING = 16 * float(np.finfo(float).eps)
 
 
@@ -30,7 +30,12 @@ def _rule(count: int) -> tuple[Array, Array, Array]:
     nodes = chebyshev.chebpts1(count)
     at_middle = [chebyshev.chebval(0.0, chebyshev.chebder(np.eye(count), k)) for k in range(count)]
     to_series = np.linalg.inv(chebyshev.chebvander(nodes, count - 1))
-    return (1 + nodes) / 2, to_series, np.array(at_middle)
+    return (1 + nodes) / 2, to_series.T.copy(), np.transpose(at_middle)
+
+
+def _split(edges: Coordinates, parts: Float64[ndarray, " piece"]) -> Coordinates:
+    counted = np.concatenate([[0], parts.cumsum()])
+    return np.interp(np.arange(counted[-1] + 1), counted, edges)
 
 
 def fit_loads(
@@ -45,29 +50,34 @@ def fit_loads(
     Args:
         edges: The formulas must be smooth between them.
         nodes: How many each piece has.
-        tolerance: A piece is halved until its series ends below this share of a formula's range.
+        tolerance: A piece is split until its series ends below this share of a formula's range.
     """
     assembly, u = system.assembly, start[:, None]
-    shares, to_series, to_derivatives = _rule(nodes if assembly.terms.holds_time else 1)
-    rate = np.zeros(u.shape)
+    rate, timed = np.zeros(u.shape), assembly.timed_points
+    shares, to_series, to_derivatives = _rule(nodes if len(timed) else 1)
     for _ in range(_MOST_ROUNDS):
         lengths = edges[1:] - edges[:-1]
+        if start.size * len(lengths) > _MOST_UNKNOWNS:
+            break
         t = edges[:-1, None] + lengths[:, None] * shares
-        if len(u) * t.size * assembly.size * 3 > _MOST_VALUES:
+        everywhere = system.integrands(u, rate, t.reshape(1, -1))
+        values = everywhere.mT[:, timed]
+        series = values.reshape(*values.shape[:2], *t.shape) @ to_series
+        low, high = values.min(axis=2)[..., None, None], values.max(axis=2)[..., None, None]
+        # Each term's size, as a share of its formula's range, less what rounding explains.
+        sizes = (abs(series) - _ROUNDING * np.maximum(high, -low)) / (high - low + 1e-300)
+        sizes = sizes.max(axis=(0, 1), initial=0, where=high != low)
+        if not math.isfinite(sizes.sum() + everywhere[:, 0].sum()):
             break
-        values = system.integrands(u, rate, t.reshape(1, -1))
-        series = to_series @ values.reshape(len(u), *t.shape, -1)
-        if not math.isfinite(series.sum()):
-            break
-        if len(shares) > 1:
-            low, high = values.min(axis=1)[:, None, None], values.max(axis=1)[:, None, None]
-            beyond_rounding = abs(series) - _ROUNDING * np.maximum(high, -low)
-            is_coarse = (beyond_rounding[:, :, -2:] > tolerance * (high - low)).any(axis=(0, 2, 3))
-            if is_coarse.any():
-                edges = np.sort(np.append(edges, (edges[:-1] + lengths / 2)[is_coarse]))
-                continue
-            # Steps and ramps need few terms, and are that much cheaper to integrate.
-            count = 1 + (beyond_rounding > 0).any(axis=(0, 1, 3)).nonzero()[0].max(initial=0)
-            series = to_derivatives[:count, :count] @ series[:, :, :count]
-        return Loads(edges, -assembly.testing.scatter(series))
+        if (excess := sizes[:, -2:].max(axis=1) / tolerance).max() > 1:
+            edges = _split(edges, np.ceil(excess ** (1 / (nodes - 3))).clip(1, _MOST_PARTS))
+            continue
+        # Steps and ramps need few terms, and are that much cheaper to integrate.
+        count = 1 + max(sizes.any(axis=0).nonzero()[0], default=0)
+        found = np.zeros((len(u), len(lengths), count, everywhere.shape[2]))
+        found[:, :, 0] = everywhere[:, :1]
+        found[..., timed] = (series[..., :count] @ to_derivatives[:count, :count]).transpose(
+            0, 2, 3, 1
+        )
+        return Loads(edges, -assembly.testing.scatter(found))
     return None

@@ -1,6 +1,6 @@
 """Deciding what to refine next: which cells to halve, and how much to shorten the steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ from ._comparison import Judged
 from ._indicators import Indicators
 
 _AIM = 0.3  # For an indicator, as a share of what is allowed.
+# With diffusion, the estimate comes to about ten times the largest indicator, and a few more cells
+# cost less than one more pass. These are for the indicators alone, and for the cells that are read.
+_DAMPED_AIM, _READ_AIM = 0.08, 0.2
 _HARMLESS_GROWTH = 8.0  # In powers of e.
 _NEGLIGIBLE = 1e-4  # An indicator below this cannot be what fails.
 _MOST_FALL = 30.0  # What one pass tries to bring an error down by.
@@ -37,7 +40,7 @@ def _largest(indicator: Float64[ndarray, "mu cell"], fall: Array) -> Int[ndarray
 
 def by_indicators(found: Indicators, *, is_damped: bool) -> Refinements:
     """For μ whose indicators alone show the mesh to be too coarse."""
-    halvings = _halvings(found.lasting, _AIM)
+    halvings = _halvings(found.lasting, _DAMPED_AIM if is_damped else _AIM)
     if not is_damped:
         halvings = np.maximum(halvings, _largest(found.steady, 8))
     return Refinements(halvings, np.ones(len(halvings)))
@@ -59,7 +62,7 @@ def by_comparison(
     """For μ whose errors are `excess` times what is allowed, and were `last_excess` before."""
     read = np.max([own.cell_excess for own in judged], axis=0)
     fall = np.fmin(1.5 * np.where(np.isfinite(excess), excess, 4), _MOST_FALL)
-    halvings = _halvings(read, 0.5)
+    halvings = _halvings(read, _READ_AIM if is_damped else 0.5)
     if not is_damped:
         # The coarsest cell on a front's path sets its error, wherever that shows.
         halvings = np.maximum(halvings, _largest(found.steady, fall.clip(min=8)))
@@ -80,15 +83,19 @@ def by_comparison(
         halvings = np.maximum(halvings, counts[:, None] * _largest(indicator, fall.clip(min=3)))
     is_idle = is_explained & ~halvings.any(axis=1)
     halvings = np.maximum(halvings, is_idle[:, None] * _largest(np.maximum(found.lasting, read), 2))
-    return Refinements(halvings, np.where(is_explained, 1.0 + is_stuck, (2 * fall).clip(max=12)))
+    # At first the cells' errors may hide those of the steps, which would then take another pass.
+    tightening = 1.0 + (is_stuck | np.isinf(last_excess))
+    return Refinements(halvings, np.where(is_explained, tightening, (2 * fall).clip(max=12)))
 
 
 def to_hold(
-    thinnest: float, found: Indicators, mesh: SimplexMesh, degree: int
-) -> Int[ndarray, "mu cell"]:
+    thinnest: float, found: Callable[[], Indicators], mesh: SimplexMesh, degree: int
+) -> Int[ndarray, "_mu cell"]:
     """For cells that a thin part crosses unresolved. It would fade from both solutions alike."""
     too_wide = 2 * mesh.sizes / (degree * thinnest)
-    return (found.pointwise > 1) * np.ceil(np.log2(too_wide.clip(1, 16))).astype(int)
+    if too_wide.max() <= 1:
+        return np.zeros((1, mesh.count), int)
+    return (found().pointwise > 1) * np.ceil(np.log2(too_wide.clip(1, 16))).astype(int)
 
 
 def error_growth(

@@ -1,8 +1,9 @@
 """Refining a mesh and its time steps until some μ meet their goals, or saying why they cannot."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, repeat
 
 import numpy as np
@@ -15,7 +16,7 @@ from .._budget import Budget, OutOfWorkError
 from .._sensitivities import Stencil, stencil_variables
 from ._comparison import Comparison, Request
 from ._failures import Diagnosis, broken_guards, likely_cause, refused_at_start
-from ._first_mesh import first_mesh, youngest_age
+from ._first_mesh import youngest_age
 from ._indicators import Indicators, find_indicators
 from ._levels import cell_overreach
 from ._marking import (
@@ -99,9 +100,7 @@ class MeshRefinement:
             own = list(dict.fromkeys(chain(*(details[index] for index in chosen))))
             age = min(youngest_age(detail.in_time, self._t) for detail in own)
             try:
-                mesh = first_mesh(
-                    spec, problem.scales, stencil.mu[chosen], own, age, problem.most_cells
-                )
+                mesh = problem.first_meshes.find(stencil.mu[chosen], own, age)
                 passes.append(Pass(rows[chosen], stencil.take(chosen), mesh))
             except TooIntricateError as error:
                 self.failures |= dict.fromkeys(rows[chosen].tolist(), str(error))
@@ -125,15 +124,19 @@ class MeshRefinement:
         if again := self._with_new_levels(current, fine):
             return again
         diffusivity = problem.diffusivity(scales, fine, self._t[0], self.copies)
-        found = find_indicators(fine, problem.degrees[0], self._t, accuracy, diffusivity)
-        diagnosis = self._diagnose(current, fine, found, thinnest)
+        indicators = cache(
+            partial(find_indicators, fine, problem.degrees[0], self._t, accuracy, diffusivity)
+        )
+        diagnosis = self._diagnose(current, fine, indicators, thinnest)
         is_last = diagnosis.is_broken & (
             current.breakdowns_after(fine.failed_at.min()) >= _MOST_BREAKDOWNS
         )
         is_last |= mesh.count >= problem.most_cells or current.number >= _MOST_PASSES
-        # Where the indicators are larger, the checking solution would only confirm them.
-        is_promising = found.lasting.max(axis=1) < (1 if schedule.is_damped else 6)
-        is_promising |= not schedule.is_damped and current.number >= 2  # They count any jump.
+        # Where the indicators are larger, the checking solution would only confirm them. By its
+        # modes it costs little more than they do, and without diffusion they count any jump.
+        is_promising = np.full(count, True)
+        if not runs.is_exact_in_time and (schedule.is_damped or current.number < 2):
+            is_promising = indicators().lasting.max(axis=1) < (1 if schedule.is_damped else 6)
         if (is_last | (diagnosis.is_sound & is_promising)).any():
             coarse = runs.coarse()
             left_out = problem.left_out(fine, diffusivity)
@@ -144,26 +147,29 @@ class MeshRefinement:
             # Without steps to blame, there is no need to wait for an error to get stuck.
             last_excess = 0.0 if runs.is_exact_in_time else current.excess
             halvings, tightening = by_comparison(
-                found, judged, excess, last_excess, is_damped=schedule.is_damped
+                indicators(), judged, excess, last_excess, is_damped=schedule.is_damped
             )
             self._adapt(current.stencil, fine, accuracy)
         else:
             excess = np.full(count, np.inf)
-            halvings, tightening = by_indicators(found, is_damped=schedule.is_damped)
+            halvings, tightening = by_indicators(indicators(), is_damped=schedule.is_damped)
 
         halvings = np.maximum(halvings, diagnosis.too_wide)
-        halvings = np.where(diagnosis.is_broken[:, None], after_failure(found), halvings)
+        halvings = np.where(diagnosis.is_broken[:, None], after_failure(indicators()), halvings)
         if current.number or diagnosis.is_broken.any():
             halvings = np.maximum(halvings, where_errors_grow(growth, diffusivity, mesh))
         if self._spec.is_steady or current.tightening >= _AMPLE_TIGHTENING:
-            halvings, tightening = at_least_one(halvings, found), tightening.clip(max=1.5)
+            halvings, tightening = at_least_one(halvings, indicators()), tightening.clip(max=1.5)
         halvings *= mesh.sizes > _SMALLEST_CELL * min(mesh.domain.lengths)
         return self._following(
             current, diagnosis, Refinements(halvings, tightening), excess, is_last
         )
 
-    def _diagnose(self, current: Pass, run: Run, found: Indicators, thinnest: float) -> Diagnosis:
-        too_wide = to_hold(thinnest, found, current.mesh, self._problem.degrees[0])
+    def _diagnose(
+        self, current: Pass, run: Run, found: Callable[[], Indicators], thinnest: float
+    ) -> Diagnosis:
+        too_wide = np.zeros((len(current.rows), current.mesh.count), int)
+        too_wide += to_hold(thinnest, found, current.mesh, self._problem.degrees[0])
         if current.levels and self._spec.is_steady:
             overreach = cell_overreach(current.levels, run)[:: self.copies]
             too_wide += np.ceil(np.log2(overreach.clip(1, 8))).astype(int)

@@ -16,6 +16,8 @@ _SAME_TIME = 0.1
 
 
 def copies_of(stencil: Stencil) -> MuBatch:
+    if not stencil.variables:
+        return stencil.mu
     return stencil.spread(np.zeros((len(stencil.mu), 1)))[0]
 
 

@@ -78,7 +78,7 @@ class _AtPoints(Probe):
     @cached_property
     def _points(self) -> list[CellPoints]:
         x = self._tile.coordinates(self._mesh.domain)
-        return [self._mesh.locate(x[part]) for part in chunks(len(x), _POINTS_AT_ONCE)]
+        return [self._assembly.locate(x[part]) for part in chunks(len(x), _POINTS_AT_ONCE)]
 
     def read(self, state: State) -> Float64[ndarray, "mu time point"]:
         if len(self._tile.t) > 1:

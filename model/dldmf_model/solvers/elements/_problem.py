@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from jaxtyping import Float64
@@ -23,7 +24,7 @@ from ...spaces import (
 )
 from ...support import Array, Coordinates, MuBatch
 from ._comparison import Request
-from ._first_mesh import LocalScales
+from ._first_mesh import FirstMeshes, LocalScales
 from ._levels import LevelFinder
 from ._modes import has_modes
 from ._readers import FormulaReader, output_reader
@@ -31,6 +32,8 @@ from ._solution import Accuracy, Run
 
 # Requests mostly start from the same few meshes, and often refine them alike.
 _CACHED_ASSEMBLIES, _MOST_CACHED_UNKNOWNS = 48, 500
+# With no error in time, higher degrees mostly spare a second pass, and cost far less than one.
+_DEGREES_FOR_MODES = (6, 8)
 
 Guess: TypeAlias = tuple[Assembly, Float64[ndarray, "mu unknown"]]
 """A steady solution on another mesh, or of another degree."""
@@ -53,14 +56,17 @@ class ElementProblem:
             most_cells,
         )
         self._initial, self.terms = initial, WeakTerms(self.spec)
-        self.weak, self.degrees = self.terms.weak, DEGREES[len(self.spec.axes)]
+        self.weak, self.has_modes = self.terms.weak, has_modes(self.terms)
+        self.degrees = _DEGREES_FOR_MODES if self.has_modes else DEGREES[len(self.spec.axes)]
         self.scales, self.interior = LocalScales(self.weak), interior_points(self.spec.domain)
-        self.levels, self.has_modes = LevelFinder(self.weak), has_modes(self.terms)
+        self.levels = LevelFinder(self.weak)
+        self.first_meshes = FirstMeshes(self.spec, self.scales, most_cells)
         self.reader = cache(partial(output_reader, self.spec))
         self.guards = [
             (FormulaReader(self.spec, formula), cause) for formula, cause in self.weak.guards
         ]
         self._assemblies: OrderedDict[object, Assembly] = OrderedDict()
+        self._fixed_starts = WeakKeyDictionary[Assembly, Array]()
         self._lock = threading.Lock()
 
     def system(self, mesh: SimplexMesh, degree: int, mu: MuBatch) -> ElementSystem:
@@ -76,6 +82,13 @@ class ElementProblem:
 
     def start(self, system: ElementSystem, guess: Guess | None) -> Float64[ndarray, "mu unknown"]:
         """The projection of the initial condition, or of a guess."""
+        if guess or not self.spec.has_fixed_start:
+            found = self._project(system, guess)
+        elif (found := self._fixed_starts.get(system.assembly)) is None:
+            found = self._fixed_starts[system.assembly] = self._project(system, None)
+        return found.repeat(len(system.mu) // len(found), axis=0)
+
+    def _project(self, system: ElementSystem, guess: Guess | None) -> Array:
         assembly, parts = system.assembly, []
         for index, space in enumerate(assembly.spaces[: None if guess else len(self.spec.fields)]):
             if guess is None:
@@ -85,7 +98,7 @@ class ElementProblem:
                 rule, points = None, guess[0].mesh.locate(space.quadrature.x)
                 values = guess[0].sampler(points, index).gather(guess[1])
             parts.append(space.project(values, rule))
-        return np.broadcast_to(system.join(parts), (len(system.mu), assembly.size))
+        return system.join(parts)
 
     def _rule_for_file(self, assembly: Assembly, field: int) -> CellPoints | None:
         """A quadrature rule that sees every sample of a start from a file."""
@@ -109,7 +122,7 @@ class ElementProblem:
             means = values.reshape(len(rows), len(self.weak.unknowns), mesh.count, -1).mean(axis=3)
             later = self.scales.at(system.mu[rows], mesh.centres, means.swapaxes(0, 1))
             scales = np.where(later[1] * scales[0] > scales[1] * later[0], later, scales)
-        return np.where(scales[0] > 0, scales[1] / scales[0], 0).clip(min=0)
+        return np.maximum(np.where(scales[0] > 0, scales[1] / scales[0], 0), 0)
 
     def left_out(
         self, run: Run, diffusivity: Float64[ndarray, "mu field cell"]
@@ -166,10 +179,8 @@ class ElementProblem:
         for _, output, goal, _, reader in requests:
             first = 1 + 2 * variables.index(output.along) if output.along in variables else 0
             copies = slice(first, first + 2 if first else 1)
-            rms[copies], pointwise[copies] = (
-                rms[copies].clip(max=goal.rms / 3),
-                pointwise[copies].clip(max=goal.pointwise),
-            )
+            rms[copies] = np.minimum(rms[copies], goal.rms / 3)
+            pointwise[copies] = np.minimum(pointwise[copies], goal.pointwise)
             is_watched[reader.fields] = True
             is_flux = output.reduction is not None and output.reduction.kind == "flux"
             if output.along is None and output.field < fields and not is_flux:

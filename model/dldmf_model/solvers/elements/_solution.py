@@ -66,6 +66,8 @@ class Accuracy:
 
     def for_each(self, count: int) -> "Accuracy":
         """From that of one μ's copies to that of so many μ."""
+        if count == 1:
+            return self
         return replace(self, rms=np.tile(self.rms, count), pointwise=np.tile(self.pointwise, count))
 
     def take(self, rows: Array) -> "Accuracy":

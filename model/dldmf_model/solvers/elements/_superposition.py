@@ -8,6 +8,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ...spaces import ElementSystem
+from ...spaces.elements import PointOperator
 from ...support import Array, Coordinates
 from ._loads import Loads
 from ._modes import Modes
@@ -17,32 +18,37 @@ from ._step_control import ON_A_STOP, SETTLING_STEP
 # Of a mode's rate times half a piece. Below it Taylor's series converges within these terms, and
 # above it the polynomial that solves the mode's equation loses few digits.
 _SLOW, _TERMS = 1.0, 18
+_FADED = -100.0  # An exponent. Smaller ones lead to subnormal numbers, which are slow.
 _ORDERS = np.arange(_TERMS)
 _RECIPROCALS = 1 / np.array([math.factorial(order) for order in _ORDERS], float)
 _AT_ENDS = _RECIPROCALS * np.array([[-1.0], [1.0]]) ** _ORDERS
 _SHARES_IN_HISTORY = np.array([0.25, 0.5, 0.75, 1.0])
 
 
+def _continue_powers(powers: Array, base: Array) -> None:
+    """Fill in the first times each power of the base. Doubling is far quicker than `cumprod`."""
+    done = 1
+    while done < len(powers):
+        np.multiply(powers[: min(done, len(powers) - done)], base, out=powers[done : 2 * done])
+        done, base = 2 * done, base * base
+
+
 def _particular(
-    rates: Float64[ndarray, "mu piece 1 mode"], loads: Float64[ndarray, "mu piece order mode"]
-) -> Float64[ndarray, "mu piece term mode"]:
+    rates: Float64[ndarray, "mu piece mode"], loads: Float64[ndarray, "order mu piece mode"]
+) -> Float64[ndarray, "term mu piece mode"]:
     """The derivatives at 0 of a solution of p' + rate · p = load, from those of the load.
 
     They obey p[m + 1] = load[m] − rate · p[m], which is stable upward for a slow mode, and
     downward for a fast one. Either way, p is the load convolved with powers of the rate.
     """
-    count, is_slow = loads.shape[2], abs(rates) < _SLOW
-    powers = np.empty((*loads.shape[:2], count + _TERMS - 1, loads.shape[3]))
-    falling, rising = powers[:, :, count - 1 :: -1], powers[:, :, count:]
-    falling[:], rising[:] = np.where(is_slow, 0, -1 / rates), -rates
-    falling[:, :, :1] *= -1
-    rising[:, :, :1] = is_slow
-    for part in (falling, rising):
-        part.cumprod(axis=2, out=part)
-    found = powers[:, :, count - 1 :] * loads[:, :, :1]
-    for order in range(1, count):
-        found += powers[:, :, count - 1 - order : -order] * loads[:, :, order, None]
-    return found
+    count, is_slow = len(loads), abs(rates) < _SLOW
+    powers = np.empty((count + _TERMS - 1, *rates.shape))
+    powers[count - 1], powers[count] = np.where(is_slow, 0, 1 / rates), is_slow
+    _continue_powers(powers[count - 1 :: -1], -powers[count - 1])
+    _continue_powers(powers[count:], -rates)
+    step, *others = powers.strides
+    toeplitz = ndarray((_TERMS, *loads.shape), float, powers, strides=(step, step, *others))
+    return np.einsum("mk...,k...->m...", toeplitz, loads[::-1])
 
 
 class Superposition:
@@ -70,31 +76,37 @@ class Superposition:
         ahead = outputs[1] if outputs[0] == 0 and len(outputs) > 1 else outputs[0] or math.inf
         self._earliest = SETTLING_STEP * min(ahead, loads.edges[1])
 
-        halves, given = self._halves[:, None, None], loads.derivatives
-        rates = modes.rates[:, None, None] * halves
-        particular = _particular(rates, given @ modes.forcing[:, None] * halves)
-        ends, decay = _AT_ENDS @ particular, np.exp(-2 * rates[:, :, 0])
+        halves, given = self._halves[:, None], loads.derivatives
+        rates, forces = modes.rates[:, None] * halves, given @ modes.forcing[:, None]
+        forces = np.multiply(forces.transpose(2, 0, 1, 3), halves, order="C")
+        particular = _particular(rates, forces).transpose(1, 2, 0, 3)
+        ends, decay = _AT_ENDS @ particular, np.exp(np.maximum(-2 * rates, _FADED))
         self._amplitudes = amplitudes = -ends[:, :, 0]
         amplitudes[:, 1:] += ends[:, :-1, 1]
         for piece in range(len(halves) - 1):
             amplitudes[:, piece + 1] += amplitudes[:, piece] * decay[:, piece]
-        self._series = particular @ modes.shapes[:, None]
+        series = particular @ modes.shapes[:, None]
         if len(imposed := system.assembly.imposed):
-            self._series[:, :, : given.shape[2]] += given[..., imposed] @ modes.lift[:, None]
-        self._series[:, :, 0] += start[:, None]
+            series[:, :, : given.shape[2]] += given[..., imposed] @ modes.lift[:, None]
+        series[:, :, 0] += start[:, None]
+        self._series = series.reshape(len(start), -1, start.shape[1]).mT.copy()
 
-    def _derivatives(self, t: Coordinates, count: int) -> list[Array]:
+    def _derivatives(self, t: Coordinates, count: int) -> Float64[ndarray, "order mu time unknown"]:
         """u at some times, and then its derivatives in time, so many in all."""
         piece, rates = self._ends.searchsorted(t), self._modes.rates[:, None]
         since, halves = np.maximum(t, self._earliest) - self._edges[piece], self._halves[piece]
-        powers = np.vander(since / halves - 1, _TERMS, increasing=True)[:, None] * _RECIPROCALS
-        # The floor keeps numbers from becoming subnormal, which is slow.
-        free = self._amplitudes[:, piece] * np.exp(np.maximum(rates * -since[:, None], -100))
-        series, found = self._series[:, piece], []
-        for order in range(count):
-            if order:
-                powers, free = powers[..., :-1] / halves[:, None, None], free * -rates
-            found.append((powers @ series[:, :, order:])[:, :, 0] + free @ self._modes.shapes)
+        weights = np.zeros((count, len(t), _TERMS))
+        free = np.empty((count, len(rates), len(t), rates.shape[2]))
+        weights[0] = np.vander(since / halves - 1, _TERMS, increasing=True) * _RECIPROCALS
+        free[0] = self._amplitudes[:, piece] * np.exp(np.maximum(rates * -since[:, None], _FADED))
+        for order in range(1, count):
+            weights[order, :, 1:] = weights[order - 1, :, :-1] / halves[:, None]
+            free[order] = free[order - 1] * -rates
+        terms = np.concatenate([_TERMS * piece[:, None] + _ORDERS] * count)
+        summing = PointOperator(terms, weights.reshape(-1, _TERMS), self._series.shape[2])
+        polynomials = summing.gather(self._series).reshape(len(rates), -1, count, len(t))
+        found = free @ self._modes.shapes
+        found += polynomials.transpose(2, 0, 3, 1)
         return found
 
     def _steps_at(self, t: Coordinates) -> Float64[ndarray, "mu time"]:

@@ -3,7 +3,7 @@
 from ._assembly import Assembly
 from ._element_system import ElementSystem, Unknowns
 from ._mesh import CellPoints, SimplexMesh
-from ._operators import Solve
+from ._operators import PointOperator, Solve
 from ._reference import DEGREES
 from ._terms import WeakTerms
 
@@ -12,6 +12,7 @@ __all__ = [
     "Assembly",
     "CellPoints",
     "ElementSystem",
+    "PointOperator",
     "SimplexMesh",
     "Solve",
     "Unknowns",

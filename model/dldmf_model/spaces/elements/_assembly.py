@@ -4,7 +4,7 @@ With B the values and gradients at quadrature points, a residual is Bᵀ (w · f
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import accumulate, pairwise
 from weakref import WeakKeyDictionary
 
@@ -12,12 +12,14 @@ import numpy as np
 from jaxtyping import Float64, Int
 from numpy import ndarray
 
-from ...problem import ELEMENT_SIZE, Order, normal_name
+from ...problem import ELEMENT_SIZE, Order, names, normal_name
 from ...support import Array
 from ._element_space import ElementSpace
 from ._mesh import CellPoints, SimplexMesh
 from ._operators import BandPattern, PointOperator, pattern_for
 from ._terms import JacobianEntry, Slot, Term, WeakTerms, name_on
+
+_MOST_KEPT_POINTS = 512
 
 
 class Assembly:
@@ -60,6 +62,12 @@ class Assembly:
                 self._is_constrained[self._on_its_boundary(term.test)] = True
         self.free, self.imposed = map(np.flatnonzero, (~self._is_constrained, self._is_constrained))
 
+        self.input_parts, self.rate_parts = map(self._parts, (terms.inputs, terms.rate_inputs))
+        self.term_parts = self._parts(term.test for term in terms.terms)
+        self.fixed_parts, self.varying_parts = (
+            self._parts(entry.trial for entry in own)
+            for own in (terms.fixed_entries, terms.varying_entries)
+        )
         self._tests = [self._weighted_test(term) for term in terms.terms]
         self.testing = self._stacked([term.test for term in terms.terms], self._tests)
         self.sampling, self.rate_sampling = map(self._stacked, (terms.inputs, terms.rate_inputs))
@@ -69,6 +77,13 @@ class Assembly:
         )
 
         self._samplers = WeakKeyDictionary[CellPoints, dict[object, PointOperator]]()
+        self._located = lru_cache(4)(
+            lambda x: mesh.locate(np.frombuffer(x).reshape(-1, mesh.dimension))
+        )
+
+    def locate(self, x: Float64[ndarray, "point axis"]) -> CellPoints:
+        """Requests often share their points, and then share their samplers too."""
+        return self._located(x.tobytes()) if len(x) <= _MOST_KEPT_POINTS else self.mesh.locate(x)
 
     def sampler(self, points: CellPoints, index: int, order: Order = ()) -> PointOperator:
         """From the vector to one unknown function, or its derivative, at the points."""
@@ -94,7 +109,13 @@ class Assembly:
         order = np.append(self.free, self.imposed)
         return self.pattern.places_or_zero(order[:, None], order)
 
-    def parts(self, slots: Iterable[Slot]) -> list[slice]:
+    @cached_property
+    def timed_points(self) -> Int[ndarray, " _points"]:
+        """Among all the terms' points, those of the formulas that hold t."""
+        holds_time = ["t" in names(term.formula) for term in self.terms.terms]
+        return np.flatnonzero(np.repeat(holds_time, [p.stop - p.start for p in self.term_parts]))
+
+    def _parts(self, slots: Iterable[Slot]) -> list[slice]:
         """Where each slot's points lie in an operator that stacks them."""
         ends = accumulate((len(self.points[slot.side].cells) for slot in slots), initial=0)
         return [slice(*pair) for pair in pairwise(ends)]

@@ -25,11 +25,7 @@ class ElementSystem(System):
         self.parameters = dict(zip(self.spec.parameters, mu.T[..., None, None], strict=True))
         fixed = assembly.fixed | self.parameters
         self._formulas, self._slopes = terms.residual.bind(fixed), terms.varying_slopes.bind(fixed)
-        self._inputs, self._rates = assembly.parts(terms.inputs), assembly.parts(terms.rate_inputs)
-        self._terms = assembly.parts(term.test for term in terms.terms)
-        self._entries = assembly.parts(entry.trial for entry in terms.varying_entries)
-        parts = assembly.parts(entry.trial for entry in terms.fixed_entries)
-        values = _side_by_side(terms.fixed_slopes.bind(fixed)(), parts, (len(mu), 1))
+        values = _side_by_side(terms.fixed_slopes.bind(fixed)(), assembly.fixed_parts, (len(mu), 1))
         stiffness, *mass = self._split(assembly.fixed_assembly.scatter(values[:, 0]))
         self.fixed_matrices = stiffness, mass[0] if mass else np.zeros_like(stiffness)
         """The parts of the stiffness and of the mass that depend on neither u nor t."""
@@ -64,7 +60,7 @@ class ElementSystem(System):
     ) -> Float64[ndarray, "mu time point"]:
         """Every term's formula at its quadrature points."""
         values = self._formulas(*self._arguments(unknowns, rate, t))
-        return _side_by_side(values, self._terms, (len(unknowns), t.shape[1]))
+        return _side_by_side(values, self.assembly.term_parts, (len(unknowns), t.shape[1]))
 
     def linearise(
         self,
@@ -73,10 +69,10 @@ class ElementSystem(System):
         t: Float64[ndarray, "mu 1"],
     ) -> tuple[Matrices, Matrices]:
         """The residual's derivatives by the unknowns and by their rates: stiffness and mass."""
-        if not self._entries:
+        if not self.assembly.varying_parts:
             return self.fixed_matrices
         values = _side_by_side(
-            self._slopes(*self._arguments(unknowns, rate, t)), self._entries, t.shape
+            self._slopes(*self._arguments(unknowns, rate, t)), self.assembly.varying_parts, t.shape
         )
         stiffness, *mass = self._split(self.assembly.varying_assembly.scatter(values[:, 0]))
         fixed_stiffness, fixed_mass = self.fixed_matrices
@@ -89,8 +85,8 @@ class ElementSystem(System):
         )
         return [
             t[..., None],
-            *[values[..., part] for part in self._inputs],
-            *[rates[..., part] for part in self._rates],
+            *[values[..., part] for part in self.assembly.input_parts],
+            *[rates[..., part] for part in self.assembly.rate_parts],
         ]
 
     def _split(self, matrices: Array) -> list[Array]:

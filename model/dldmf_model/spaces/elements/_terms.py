@@ -93,8 +93,6 @@ class WeakTerms:
             for part in calls(term.formula)
         )
 
-        self.holds_time = any("t" in names(term.formula) for term in self.terms)
-
         arguments = ["t", *inputs[0], *inputs[1]]
         self.residual = Tape(
             [self._on(term.formula, term.test.side) for term in self.terms], arguments
