@@ -101,7 +101,7 @@ class MeshRefinement:
             age = min(youngest_age(detail.in_time, self._t) for detail in own)
             try:
                 mesh = problem.first_meshes.find(stencil.mu[chosen], own, age)
-                passes.append(Pass(rows[chosen], stencil.take(chosen), mesh))
+                passes.append(Pass(rows[chosen], stencil.take(chosen), mesh, problem.degrees(mesh)))
             except TooIntricateError as error:
                 self.failures |= dict.fromkeys(rows[chosen].tolist(), str(error))
         return passes
@@ -109,7 +109,7 @@ class MeshRefinement:
     def _advance(self, current: Pass) -> list[Pass]:
         """Solve some μ on their mesh, record those that are done, and return what is left."""
         problem, mesh, count = self._problem, current.mesh, len(current.rows)
-        unknowns = mesh.count * len(problem.weak.unknowns) * problem.degrees[1] ** mesh.dimension
+        unknowns = mesh.count * len(problem.weak.unknowns) * current.degrees[1] ** mesh.dimension
         if count > 1 and count * self.copies * unknowns > _UNKNOWNS_AT_ONCE:
             return [current.take(half) for half in np.array_split(np.arange(count), 2)]
         details = self._details(current.stencil)
@@ -125,7 +125,7 @@ class MeshRefinement:
             return again
         diffusivity = problem.diffusivity(scales, fine, self._t[0], self.copies)
         indicators = cache(
-            partial(find_indicators, fine, problem.degrees[0], self._t, accuracy, diffusivity)
+            partial(find_indicators, fine, current.degrees[0], self._t, accuracy, diffusivity)
         )
         diagnosis = self._diagnose(current, fine, indicators, thinnest)
         is_last = diagnosis.is_broken & (
@@ -139,7 +139,7 @@ class MeshRefinement:
             is_promising = indicators().lasting.max(axis=1) < (1 if schedule.is_damped else 6)
         if (is_last | (diagnosis.is_sound & is_promising)).any():
             coarse = runs.coarse()
-            left_out = problem.left_out(fine, diffusivity)
+            left_out = problem.left_out(fine, current.degrees[0], diffusivity)
             comparison = Comparison(fine, coarse, current.stencil, problem.floors, left_out)
             if ((excess := self._record(current, comparison, diagnosis)) <= 1).all():
                 return []
@@ -169,7 +169,7 @@ class MeshRefinement:
         self, current: Pass, run: Run, found: Callable[[], Indicators], thinnest: float
     ) -> Diagnosis:
         too_wide = np.zeros((len(current.rows), current.mesh.count), int)
-        too_wide += to_hold(thinnest, found, current.mesh, self._problem.degrees[0])
+        too_wide += to_hold(thinnest, found, current.mesh, current.degrees[0])
         if current.levels and self._spec.is_steady:
             overreach = cell_overreach(current.levels, run)[:: self.copies]
             too_wide += np.ceil(np.log2(overreach.clip(1, 8))).astype(int)

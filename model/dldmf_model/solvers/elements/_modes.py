@@ -8,6 +8,8 @@ from numpy import ndarray
 
 from ...spaces import ElementSystem, WeakTerms
 
+MOST_MODES = 150
+"""Beyond it the eigenproblem costs more than the steps."""
 _EPSILON = float(np.finfo(float).eps)
 
 

@@ -28,6 +28,8 @@ class Pass:
     rows: Rows
     stencil: Stencil
     mesh: SimplexMesh
+    degrees: tuple[int, int]
+    """Of the checking solution and of the answering one. Refinement keeps them."""
     number: int = 0
     tightening: float = 1.0
     """Of the accuracy in time."""

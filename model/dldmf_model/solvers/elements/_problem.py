@@ -26,7 +26,7 @@ from ...support import Array, Coordinates, MuBatch
 from ._comparison import Request
 from ._first_mesh import FirstMeshes, LocalScales
 from ._levels import LevelFinder
-from ._modes import has_modes
+from ._modes import MOST_MODES, has_modes
 from ._readers import FormulaReader, output_reader
 from ._solution import Accuracy, Run
 
@@ -57,7 +57,6 @@ class ElementProblem:
         )
         self._initial, self.terms = initial, WeakTerms(self.spec)
         self.weak, self.has_modes = self.terms.weak, has_modes(self.terms)
-        self.degrees = _DEGREES_FOR_MODES if self.has_modes else DEGREES[len(self.spec.axes)]
         self.scales, self.interior = LocalScales(self.weak), interior_points(self.spec.domain)
         self.levels = LevelFinder(self.weak)
         self.first_meshes = FirstMeshes(self.spec, self.scales, most_cells)
@@ -68,6 +67,10 @@ class ElementProblem:
         self._assemblies: OrderedDict[object, Assembly] = OrderedDict()
         self._fixed_starts = WeakKeyDictionary[Assembly, Array]()
         self._lock = threading.Lock()
+
+    def degrees(self, first_mesh: SimplexMesh) -> tuple[int, int]:
+        is_small = first_mesh.count * _DEGREES_FOR_MODES[1] <= MOST_MODES
+        return _DEGREES_FOR_MODES if self.has_modes and is_small else DEGREES[first_mesh.dimension]
 
     def system(self, mesh: SimplexMesh, degree: int, mu: MuBatch) -> ElementSystem:
         with self._lock:
@@ -125,7 +128,7 @@ class ElementProblem:
         return np.maximum(np.where(scales[0] > 0, scales[1] / scales[0], 0), 0)
 
     def left_out(
-        self, run: Run, diffusivity: Float64[ndarray, "mu field cell"]
+        self, run: Run, degree: int, diffusivity: Float64[ndarray, "mu field cell"]
     ) -> Callable[[Coordinates], Array] | None:
         """What the mesh lacks of a start from a file, by time, until diffusion removes it."""
         (system, u, *_), parts = run.history, []
@@ -136,7 +139,7 @@ class ElementProblem:
                 lost = abs(assembly.sampler(rule, field).gather(u[0, 0]) - exact)
                 np.maximum.at(by_cell := np.zeros(mesh.count), rule.cells, lost)
                 parts.append(
-                    (by_cell, diffusivity[:, None, field] * (2 * self.degrees[0] / mesh.sizes) ** 2)
+                    (by_cell, diffusivity[:, None, field] * (2 * degree / mesh.sizes) ** 2)
                 )
         if not parts:
             return None

@@ -11,7 +11,7 @@ from ...support import Array, Coordinates
 from .._budget import Budget
 from ._loads import fit_loads
 from ._marching import march
-from ._modes import find_modes
+from ._modes import MOST_MODES, find_modes
 from ._pass import Pass
 from ._problem import ElementProblem, guess_from
 from ._solution import Accuracy, Run
@@ -23,7 +23,6 @@ _STAGES, _LOAD_NODES = (4, 6), (10, 12)
 _LOOSENESS = (0.4, 1.0)
 """Of the accuracy in time. All are for the checking solution, and then for the answering one."""
 _LOAD_SHARE = 1e-3  # Of the accuracy in time: a load may be far larger than what it causes.
-_MOST_MODES = 150  # Beyond it the eigenproblem costs more than the steps.
 _MOST_SCANS = 4  # All μ share the pieces of time, so each pays for the others' jumps.
 _MOST_STEPS_FOR_GROWTH = 400
 _THIN = 0.02  # Of the domain.
@@ -78,7 +77,7 @@ class Runs:
 
     def _solve(self, fine: Run | None) -> Run:
         problem, current, is_fine = self._problem, self._pass, fine is None
-        system = problem.system(current.mesh, problem.degrees[is_fine], self._mu)
+        system = problem.system(current.mesh, current.degrees[is_fine], self._mu)
         if problem.spec.is_steady:
             guess = current.guess if fine is None else guess_from(fine)
             is_careful = guess is None and current.breakdowns > 0
@@ -96,7 +95,7 @@ class Runs:
         problem, schedule, scans = self._problem, self._schedule, set(self._schedule.scans)
         if (
             not problem.has_modes
-            or self._pass.mesh.count * problem.degrees[1] > _MOST_MODES
+            or self._pass.mesh.count * self._pass.degrees[1] > MOST_MODES
             or len(scans) > _MOST_SCANS
             or schedule.longest < math.inf
             or not schedule.outputs[-1]
