@@ -95,6 +95,22 @@ def test_a_source_between_closed_ends_and_its_jacobian(marches):
     assert not marches
 
 
+@pytest.mark.parametrize(
+    ("equation", "rate"),
+    [
+        ("u_t = a * u_xx", lambda a: a * np.pi**2),
+        ("a * u_t = u_xx", lambda a: np.pi**2 / a),
+        ("u_t = u_xx - a * u", lambda a: np.pi**2 + a),
+        ("u_t = u_xx - 1e-6 * a * u", lambda a: np.pi**2 + 1e-6 * a),
+    ],
+)
+def test_a_batch_shares_its_modes_only_where_they_are_the_same(marches, equation, rate):
+    mu, t = np.array([[0.5], [1.1], [2]]), np.array([0.02, 0.1])
+    found = untrained(bounded(equation, HELD, "sin(pi * x)")).solve(mu, x=X, t=t, tolerance=1e-8)
+    assert_honest(found, np.exp(-rate(mu) * t)[..., None] * np.sin(np.pi * X), 1e-8)
+    assert not marches
+
+
 def test_a_stiff_layer_leaves_the_slow_modes_intact(marches):
     """The layer has no resistance and no mass to speak of, so it only passes the value on."""
     regions = "[regions.slab]\nx = [0, 1]\nk = 1\nc = 1\n"

@@ -1,6 +1,7 @@
 """The eigenmodes of M u_t + K u = f, where M and K are symmetric and do not change in time."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float64
@@ -11,6 +12,10 @@ from ...spaces import ElementSystem, WeakTerms
 MOST_MODES = 150
 """Beyond it the eigenproblem costs more than the steps."""
 _EPSILON = float(np.finfo(float).eps)
+_MOST_DECADES = 2  # Between matrices that share their vectors. Their rounding scales with them.
+
+Matrices: TypeAlias = Float64[ndarray, "mu mode mode"]
+Eigenpairs: TypeAlias = tuple[Float64[ndarray, "mu mode"], Matrices]
 
 
 class Modes(NamedTuple):
@@ -44,28 +49,53 @@ def has_modes(terms: WeakTerms) -> bool:
     )
 
 
-def find_modes(system: ElementSystem, until: float) -> Modes | None:
-    """None if a mass is negative, or if a mode grows more than e-fold by that time.
-
-    It solves M v = θ (K + M / until) v. The slow modes then have the largest θ, so that rounding
-    spares them, however stiff a layer is.
-    """
+def _solve_each(mass: Matrices, stiffness: Matrices, until: float) -> Eigenpairs | None:
+    """M v = θ (K + M / until) v. The slow modes have the largest θ, so rounding spares them."""
     from scipy.linalg.lapack import dsygvd
 
+    shifted = stiffness + mass / until
+    times, vectors = np.empty(mass.shape[:2]), np.empty(mass.shape)
+    for row in range(len(mass)):
+        times[row], vectors[row], failure = dsygvd(mass[row], shifted[row])
+        if failure or not times[row, 0] > -1e3 * _EPSILON * times[row, -1]:
+            return None
+    return times, vectors
+
+
+def _multiples(matrices: Matrices) -> Float64[ndarray, "mu 1"] | None:
+    """Of the first matrix, if each is one but for rounding."""
+    diagonals = matrices.diagonal(axis1=1, axis2=2)
+    factors = diagonals.sum(axis=1, keepdims=True) / diagonals[0].sum()
+    if not (abs(np.log10(factors)) < _MOST_DECADES).all():
+        return None
+    rounding = 32 * _EPSILON * np.sqrt(abs(np.outer(diagonals[0], diagonals[0])))
+    return factors if (abs(matrices / factors[..., None] - matrices[0]) <= rounding).all() else None
+
+
+def _solve_all(mass: Matrices, stiffness: Matrices, until: float) -> Eigenpairs | None:
+    """In one material, μ mostly just scales the matrices, and then all share their vectors."""
+    if len(mass) == 1 or (b := _multiples(stiffness)) is None or (a := _multiples(mass)) is None:
+        return _solve_each(mass, stiffness, until)
+    if (first := _solve_each(mass[:1], stiffness[:1], until)) is None:
+        return None
+    times, vectors = first
+    norms = b + (a - b) * times / until
+    return (a * times / norms, vectors / np.sqrt(norms)[:, None]) if norms.min() > 0 else None
+
+
+def find_modes(system: ElementSystem, until: float) -> Modes | None:
+    """None if a mass is negative, or if a mode grows more than e-fold by that time."""
     assembly = system.assembly
     free, imposed = assembly.free, assembly.imposed
     count, sign = len(free), assembly.terms.weak.signs[0]
-    stiffness, mass = (sign * own[:, assembly.dense_places] for own in system.fixed_matrices)
-    shifted = stiffness + mass / until
-    if not np.isfinite(shifted.sum()):
+    stiffness, mass = (
+        (sign * own).take(assembly.dense_places, axis=1) for own in system.fixed_matrices
+    )
+    if not math.isfinite(stiffness.sum() + mass.sum()):
         return None
-    times, vectors = np.empty((len(mass), count)), np.empty((len(mass), count, count))
-    for row in range(len(mass)):
-        times[row], vectors[row], failure = dsygvd(
-            mass[row, :count, :count], shifted[row, :count, :count]
-        )
-        if failure or not times[row, 0] > -1e3 * _EPSILON * times[row, -1]:
-            return None
+    if (found := _solve_all(mass[:, :count, :count], stiffness[:, :count, :count], until)) is None:
+        return None
+    times, vectors = found
     # A mode that is faster than rounding can tell follows its load at once, whatever its rate.
     inverses = 1 / np.maximum(times, _EPSILON * times[:, -1:])
     rates, weights = inverses - 1 / until, vectors * inverses[:, None]
