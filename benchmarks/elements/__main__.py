@@ -1,15 +1,16 @@
 """The finite-element solver's speed. Rewrites four tables in docs/performance.md."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from timeit import repeat
+from timeit import repeat, timeit
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import dldmf_model
 from dldmf_model import NotConvergedError
@@ -25,18 +26,20 @@ TOLERANCES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-
 FINER_GOAL = 1e-5
 # A call that takes more seconds than this is timed three times, and not in rounds.
 SLOW = 0.1
+SWEEP, SWEEP_SPREAD = 256, 0.1
+LONGEST_REPEATED = 10.0  # In seconds: a sweep that takes more is timed once.
 
 
 class Fresh:
     """A solve whose μ moves by up to 0.1% at each call, so that no answer can be reused."""
 
-    def __init__(self, path: Path, mu: Sequence[float], **request: object) -> None:
+    def __init__(self, path: Path, mu: ArrayLike, **request: object) -> None:
         self._solve = partial(dldmf_model.load(str(path)).solve, **request)
         self._mu, self._rng, self._refused = np.array(mu), np.random.default_rng(0), []
 
     def __call__(self) -> None:
         try:
-            self._solve(self._mu * self._rng.uniform(0.999, 1.001, len(self._mu)))
+            self._solve(self._mu * self._rng.uniform(0.999, 1.001, self._mu.shape))
             self._refused.append(False)
         except NotConvergedError:
             self._refused.append(True)
@@ -75,7 +78,18 @@ def default_tolerance() -> tuple[list[list[str]], str]:
     ], " ".join(remarks)
 
 
-def tune(name: str, problem: Problem) -> Tuned:
+def sweep(name: str, problem: Problem, tolerance: float) -> str:
+    """The time for each μ of one batch."""
+    shares = np.random.default_rng(0).uniform(-1, 1, (SWEEP, len(problem.mu)))
+    mu = problem.mu * (1 + SWEEP_SPREAD * shares)
+    run = Fresh(CASES / f"{name}.toml", mu, x=problem.x, t=problem.t, tolerance=tolerance)
+    first = timeit(run, number=1)
+    taken = first if first > LONGEST_REPEATED else np.median(repeat(run, number=1, repeat=3))
+    return milliseconds(taken / SWEEP) + run.remark()
+
+
+def tune(name: str, problem: Problem) -> tuple[Tuned, float]:
+    """With the tolerance that it found."""
     path, where = CASES / f"{name}.toml", {"x": problem.x, "t": problem.t}
     model = dldmf_model.load(str(path))
     for tolerance in TOLERANCES:
@@ -85,12 +99,13 @@ def tune(name: str, problem: Problem) -> Tuned:
             continue
         if error <= problem.goal:
             run = Fresh(path, problem.mu, tolerance=tolerance, **where)
-            return Tuned(run, error, f"tolerance {tolerance:g}")
+            return Tuned(run, error, f"tolerance {tolerance:g}"), tolerance
     raise RuntimeError(f"dldmf is not accurate enough on {name} at any tolerance")
 
 
 def compare(name: str, problem: Problem) -> list[str]:
-    tuned = {"dldmf": tune(name, problem)} | {label: peer(problem) for label, peer in PEERS.items()}
+    own, tolerance = tune(name, problem)
+    tuned = {"dldmf": own} | {label: peer(problem) for label, peer in PEERS.items()}
     taken = seconds({label: found.run for label, found in tuned.items() if found}, 5)
     cells = [
         f"{milliseconds(taken[label])} ({percent(found.error)}; {found.settings})"
@@ -98,9 +113,9 @@ def compare(name: str, problem: Problem) -> list[str]:
         else MISSED[label]
         for label, found in tuned.items()
     ]
-    cells[0] += tuned["dldmf"].run.remark()
+    cells[0] += own.run.remark()
     gain = min(taken[label] for label in PEERS if label in taken) / taken["dldmf"]
-    return [f"`{name}`", *cells, f"**{gain:.2g}×**"]
+    return [f"`{name}`", *cells, f"**{gain:.2g}×**", sweep(name, problem, tolerance)]
 
 
 def wall(layers: int) -> str:
@@ -146,7 +161,7 @@ def main() -> None:
         publish(
             page,
             table,
-            ["case", "dldmf", *PEERS, "gain on the faster"],
+            ["case", "dldmf", *PEERS, "gain on the faster", f"dldmf, for each of {SWEEP} μ"],
             [compare(*case) for case in problems.items()],
             f"With py-pde {version('py-pde')} and FiPy {version('fipy')}, on {machine()}.",
         )

@@ -132,10 +132,16 @@ class Problem:
             return (np.diff(area * flow) / volume + given @ gain - loss * u) / c
 
         options = {"ml": 1, "mu": 1, "rtol": rtol, "atol": rtol / 100, "mxstep": 10**5}
-        frames = [self.initial(cells)]
-        for start, end in pairwise([0, *self.jumps, self.until]):
+        return self.in_stretches(rate, self.initial(cells), **options)
+
+    def in_stretches(
+        self, rate: Callable[[np.ndarray, float], np.ndarray], start: np.ndarray, **options: object
+    ) -> np.ndarray:
+        """[t, cell] by LSODA, which starts afresh at each jump."""
+        frames = [start]
+        for begin, end in pairwise([0, *self.jumps, self.until]):
             # Each stretch stops just short of its end, so that no step meets a jump.
-            times = np.r_[start, self.t[(self.t > start) & (self.t < end)], end * (1 - 1e-12)]
+            times = np.r_[begin, self.t[(self.t > begin) & (self.t < end)], end * (1 - 1e-12)]
             frames += [*odeint(rate, frames[-1], times, tcrit=times[-1:], **options)[1:]]
         return np.array(frames[1:])
 

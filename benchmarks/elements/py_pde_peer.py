@@ -21,6 +21,8 @@ TOLERANCES = np.geomspace(10, 1e-4, 16)
 """As multiples of the goal."""
 # A compiled stepper saves less than this factor on each of LSODA's calls to the right side.
 MOST_CALLS_OVER_LSODA = 12
+# At a fine tolerance LSODA cannot step through a jump, even one that it is told of.
+RESTARTED = "LSODA restarted at the jump"
 
 
 class _TooCostlyError(Exception):
@@ -88,9 +90,11 @@ def _scipy(problem: Problem, rate: Rate, start: np.ndarray, method: str, toleran
         np.r_[0, problem.t],
         {"rtol": 1e-10, "atol": tolerance * problem.goal * problem.span},
     )
+    options = {"ml": 1, "mu": 1, "mxstep": 10**5, **accuracy}
     if method == "LSODA":
-        options = {"ml": 1, "mu": 1, "mxstep": 10**5, "tcrit": problem.jumps or None}
-        return lambda: odeint(rate, start, times, **options, **accuracy)[1:]
+        return lambda: odeint(rate, start, times, tcrit=problem.jumps or None, **options)[1:]
+    if method == RESTARTED:
+        return partial(problem.in_stretches, rate, start, **options)
     band = diags_array([1.0] * 3, offsets=(-1, 0, 1), shape=(len(start),) * 2)
 
     def flipped(t: float, u: np.ndarray) -> np.ndarray:
@@ -166,6 +170,7 @@ def _trials(
 def tune(problem: Problem) -> Tuned | None:
     runs: dict[str, Run] = {}
     steppers, most = [], np.inf
+    methods = [RESTARTED] * bool(problem.jumps) + ["LSODA", "BDF"]
     for cells in CELLS:
         # The same scheme in numpy rules out a hopeless grid without compiling for it.
         if (
@@ -176,9 +181,9 @@ def tune(problem: Problem) -> Tuned | None:
         equation, start = _state(problem, cells)
         rate = equation.make_pde_rhs(start, backend="numba")
         counted = _Counted(rate)
-        floor = problem.cell_error(_scipy(problem, counted.rate, start.data, "LSODA", 1e-2)())
+        floor = problem.cell_error(_scipy(problem, counted.rate, start.data, methods[0], 1e-2)())
         most = min(most, MOST_CALLS_OVER_LSODA * counted.calls)
-        for method in ("LSODA", "BDF") if floor <= problem.goal else ():
+        for method in methods if floor <= problem.goal else ():
             for tolerance in TOLERANCES:
                 run = _scipy(problem, rate, start.data.copy(), method, tolerance)
                 if (frames := run()).shape[0] == len(problem.t) and (
