@@ -85,7 +85,7 @@ def sweep(name: str, problem: Problem, tolerance: float) -> str:
     run = Fresh(CASES / f"{name}.toml", mu, x=problem.x, t=problem.t, tolerance=tolerance)
     first = timeit(run, number=1)
     taken = first if first > LONGEST_REPEATED else np.median(repeat(run, number=1, repeat=3))
-    return milliseconds(taken / SWEEP) + run.remark()
+    return "not converged" if run.remark() else milliseconds(taken / SWEEP)
 
 
 def tune(name: str, problem: Problem) -> tuple[Tuned, float]:
