@@ -1,4 +1,4 @@
-"""What drives a linear system away from its start, as polynomials on pieces of time."""
+"""What drives a linear system away from a state, as polynomials on pieces of time."""
 
 import math
 from functools import cache
@@ -40,24 +40,24 @@ def _split(edges: Coordinates, parts: Float64[ndarray, " piece"]) -> Coordinates
 
 def fit_loads(
     system: ElementSystem,
-    start: Float64[ndarray, "mu unknown"],
+    state: Float64[ndarray, "mu unknown"],
     edges: Coordinates,
     nodes: int,
     tolerance: float = math.inf,
 ) -> Loads | None:
-    """Minus the residual of the start. None if it is not finite, or needs too many pieces.
+    """Minus the residual of the state. None if it is not finite, or needs too many pieces.
 
     Args:
         edges: The formulas must be smooth between them.
         nodes: How many each piece has.
         tolerance: A piece is split until its series ends below this share of a formula's range.
     """
-    assembly, u = system.assembly, start[:, None]
+    assembly, u = system.assembly, state[:, None]
     rate, timed = np.zeros(u.shape), assembly.timed_points
     shares, to_series, to_derivatives = _rule(nodes if len(timed) else 1)
     for _ in range(_MOST_ROUNDS):
         lengths = edges[1:] - edges[:-1]
-        if start.size * len(lengths) > _MOST_UNKNOWNS:
+        if state.size * len(lengths) > _MOST_UNKNOWNS:
             break
         t = edges[:-1, None] + lengths[:, None] * shares
         everywhere = system.integrands(u, rate, t.reshape(1, -1))

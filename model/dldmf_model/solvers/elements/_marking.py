@@ -11,6 +11,7 @@ from ...spaces import SimplexMesh
 from ...support import Array
 from ._comparison import Judged
 from ._indicators import Indicators
+from ._solution import Accuracy, Run
 
 _AIM = 0.3  # For an indicator, as a share of what is allowed.
 # With diffusion, the estimate comes to about ten times the largest indicator, and a few more cells
@@ -86,6 +87,17 @@ def by_comparison(
     # At first the cells' errors may hide those of the steps, which would then take another pass.
     tightening = 1.0 + (is_stuck | np.isinf(last_excess))
     return Refinements(halvings, np.where(is_explained, tightening, (2 * fall).clip(max=12)))
+
+
+def where_start_is_rough(run: Run, degree: int, accuracy: Accuracy) -> Int[ndarray, "mu cell"]:
+    """For one field. Quadrature misses some of a narrow peak's total, and that error stays."""
+    assembly, copies = run.history.system.assembly, accuracy.copies
+    values = assembly.at_quadrature.gather(run.history.u[::copies, 0])
+    shape = (len(values), assembly.mesh.count, -1)
+    missed = abs(values.reshape(shape) @ assembly.element.beyond(degree))
+    shares = (missed * assembly.shares.reshape(shape[1:])).sum(axis=2)
+    allowed = accuracy.rms[::copies] * (abs(values) @ assembly.shares)
+    return (shares > allowed[:, None]).astype(int)
 
 
 def to_hold(

@@ -28,6 +28,7 @@ from ._marking import (
     error_growth,
     to_hold,
     where_errors_grow,
+    where_start_is_rough,
 )
 from ._pass import Pass, copies_of
 from ._problem import ElementProblem, guess_from
@@ -149,6 +150,9 @@ class MeshRefinement:
             halvings, tightening = by_comparison(
                 indicators(), judged, excess, last_excess, is_damped=schedule.is_damped
             )
+            if problem.has_modes and excess.max() > current.excess / 2:
+                rough = where_start_is_rough(fine, current.degrees[0], accuracy)
+                halvings = np.maximum(halvings, rough)
             self._adapt(current.stencil, fine, accuracy)
         else:
             excess = np.full(count, np.inf)

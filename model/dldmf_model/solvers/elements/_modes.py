@@ -9,8 +9,8 @@ from numpy import ndarray
 
 from ...spaces import ElementSystem, WeakTerms
 
-MOST_MODES = 150
-"""Beyond it the eigenproblem costs more than the steps."""
+MOST_MODES = 96
+"""Beyond it the eigenproblem costs about as much as the steps, and BLAS starts threads for it."""
 _EPSILON = float(np.finfo(float).eps)
 _MOST_DECADES = 2  # Between matrices that share their vectors. Their rounding scales with them.
 
@@ -19,12 +19,14 @@ Eigenpairs: TypeAlias = tuple[Float64[ndarray, "mu mode"], Matrices]
 
 
 class Modes(NamedTuple):
-    """From rest, u = y @ shapes + f[imposed] @ lift, where y_t + rates · y = f @ forcing.
+    """u = y @ shapes + f[imposed] @ lift, where y_t + rates · y = f @ forcing.
 
     The amplitudes y stay continuous where an imposed value jumps.
     """
 
     rates: Float64[ndarray, "mu mode"]
+    first: Float64[ndarray, "mu mode"]
+    """The amplitudes at t = 0."""
     shapes: Float64[ndarray, "mu mode unknown"]
     forcing: Float64[ndarray, "mu unknown mode"]
     lift: Float64[ndarray, "mu imposed unknown"]
@@ -51,14 +53,21 @@ def has_modes(terms: WeakTerms) -> bool:
 
 def _solve_each(mass: Matrices, stiffness: Matrices, until: float) -> Eigenpairs | None:
     """M v = θ (K + M / until) v. The slow modes have the largest θ, so rounding spares them."""
-    from scipy.linalg.lapack import dsygvd
+    # LAPACK's own driver for this starts threads even for tiny matrices. On a busy machine it
+    # then takes a hundred times as long.
+    from scipy.linalg.lapack import dpotrf, dsyev, dtrtri
 
     shifted = stiffness + mass / until
     times, vectors = np.empty(mass.shape[:2]), np.empty(mass.shape)
     for row in range(len(mass)):
-        times[row], vectors[row], failure = dsygvd(mass[row], shifted[row])
+        root, failure = dpotrf(shifted[row])
+        if failure:
+            return None
+        inverse = dtrtri(root)[0]
+        times[row], rotation, failure = dsyev(inverse.T.dot(mass[row]).dot(inverse))
         if failure or not times[row, 0] > -1e3 * _EPSILON * times[row, -1]:
             return None
+        vectors[row] = inverse.dot(rotation)
     return times, vectors
 
 
@@ -83,7 +92,9 @@ def _solve_all(mass: Matrices, stiffness: Matrices, until: float) -> Eigenpairs 
     return (a * times / norms, vectors / np.sqrt(norms)[:, None]) if norms.min() > 0 else None
 
 
-def find_modes(system: ElementSystem, until: float) -> Modes | None:
+def find_modes(
+    system: ElementSystem, start: Float64[ndarray, "mu unknown"], until: float
+) -> Modes | None:
     """None if a mass is negative, or if a mode grows more than e-fold by that time."""
     assembly = system.assembly
     free, imposed = assembly.free, assembly.imposed
@@ -110,4 +121,5 @@ def find_modes(system: ElementSystem, until: float) -> Modes | None:
         forcing[..., imposed] = (rates[:, None] * by_mass - by_stiffness).mT
         lift -= by_mass @ shapes
         lift[:, np.arange(len(imposed)), imposed] = gains[..., 0]
-    return Modes(rates, shapes, forcing.mT, lift)
+    moments = mass[:, :count] @ start[:, np.concatenate([free, imposed]), None]
+    return Modes(rates, (moments.mT @ weights)[:, 0], shapes, forcing.mT, lift)

@@ -117,10 +117,14 @@ class Runs:
         (edges, jumps), tolerance = self._pieces, math.inf
         if is_fine:
             tolerance = _LOAD_SHARE * self._accuracy.rms.min() / self._pass.tightening
-        loads = fit_loads(system, start, edges, _LOAD_NODES[is_fine], tolerance)
-        if loads is None or (modes := find_modes(system, edges[-1])) is None:
+        # From the mean, a large offset costs no digits. From the start itself, the rounding of a
+        # spike's residual would act as a source for ever.
+        level = system.assembly.shares @ system.assembly.at_quadrature.gather(start).T
+        level = level[:, None] * system.assembly.ones
+        loads = fit_loads(system, level, edges, _LOAD_NODES[is_fine], tolerance)
+        if loads is None or (modes := find_modes(system, start - level, edges[-1])) is None:
             return None
         self._budget.spend(start.size * (start.shape[1] + loads.derivatives[0, ..., 0].size))
         self._pieces = loads.edges, jumps
-        found = Superposition(system, start, modes, loads, self._schedule.outputs, jumps)
+        found = Superposition(system, start, level, modes, loads, self._schedule.outputs, jumps)
         return found.run(self._accuracy.apart if is_fine else None)

@@ -55,6 +55,7 @@ class Superposition:
     """On each piece of time, u is a polynomial plus modes that decay freely.
 
     Args:
+        level: What the modes and the loads are measured from.
         outputs: Sorted, without repeats.
         jumps: The start, and those of the loads' edges at which a formula jumps.
     """
@@ -63,6 +64,7 @@ class Superposition:
         self,
         system: ElementSystem,
         start: Float64[ndarray, "mu unknown"],
+        level: Float64[ndarray, "mu unknown"],
         modes: Modes,
         loads: Loads,
         outputs: Coordinates,
@@ -82,13 +84,14 @@ class Superposition:
         particular = _particular(rates, forces).transpose(1, 2, 0, 3)
         ends, decay = _AT_ENDS @ particular, np.exp(np.maximum(-2 * rates, _FADED))
         self._amplitudes = amplitudes = -ends[:, :, 0]
+        amplitudes[:, 0] += modes.first
         amplitudes[:, 1:] += ends[:, :-1, 1]
         for piece in range(len(halves) - 1):
             amplitudes[:, piece + 1] += amplitudes[:, piece] * decay[:, piece]
         series = particular @ modes.shapes[:, None]
         if len(imposed := system.assembly.imposed):
             series[:, :, : given.shape[2]] += given[..., imposed] @ modes.lift[:, None]
-        series[:, :, 0] += start[:, None]
+        series[:, :, 0] += level[:, None]
         self._series = series.reshape(len(start), -1, start.shape[1]).mT.copy()
 
     def _derivatives(self, t: Coordinates, count: int) -> Float64[ndarray, "order mu time unknown"]:

@@ -115,6 +115,13 @@ class Assembly:
         holds_time = ["t" in names(term.formula) for term in self.terms.terms]
         return np.flatnonzero(np.repeat(holds_time, [p.stop - p.start for p in self.term_parts]))
 
+    @cached_property
+    def ones(self) -> Float64[ndarray, " unknown"]:
+        """The vector for which every unknown function is 1."""
+        found = np.empty(self.size)
+        found[np.concatenate(self.cell_unknowns)] = self.element.ones
+        return found
+
     def _parts(self, slots: Iterable[Slot]) -> list[slice]:
         """Where each slot's points lie in an operator that stacks them."""
         ends = accumulate((len(self.points[slot.side].cells) for slot in slots), initial=0)
