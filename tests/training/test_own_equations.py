@@ -19,6 +19,7 @@ from dldmf_training import finetune, survey, train
 from tests.support import HEAT, ROOT, by_solver, dldmf, error_by_time, heat_solution, spec_of
 
 ROD = (ROOT / "examples/cooling-rod.toml").read_text()
+PHYSICS = '\n[training]\nloss = "physics"'
 COLD_ENDS = "[boundary.u]\nleft = { value = 0 }\nright = { value = 0 }"
 
 
@@ -58,9 +59,10 @@ def test_initial_data_from_a_file(tmp_path, ends):
 
 
 @pytest.mark.slow
-def test_a_bounded_problem_on_a_large_offset_trains_serves_and_fine_tunes(store):
+@pytest.mark.parametrize("more", ["", PHYSICS], ids=["runs", "physics"])
+def test_a_bounded_problem_on_a_large_offset_trains_serves_and_fine_tunes(store, more):
     problem = PROBLEMS["the same over 1e3, as 0.001 on 300"]
-    checkpoint = train(problem.spec, store, steps=1500)
+    checkpoint = train(Spec.parse(problem.spec.text + more), store, steps=1500)
     found = Model(checkpoint).solve([0.33], **problem.where())
     error = error_by_time(found.u - 300, problem.exact(0.33) - 300)
     assert (found.source, found.u.dtype) == (["surrogate"], np.float64)
@@ -88,7 +90,7 @@ def test_a_bounded_problem_on_a_large_offset_trains_serves_and_fine_tunes(store)
 def test_a_mistake_is_refused_with_its_line_and_cause(old, new, cause):
     assert old in ROD
     with pytest.raises(SpecError, match=cause):
-        survey(Spec.parse(ROD.replace(old, new)))
+        survey(Spec.parse(ROD.replace(old, new) + PHYSICS))
 
 
 @pytest.mark.parametrize(

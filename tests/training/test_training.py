@@ -10,6 +10,7 @@ from tests.support import HEAT, error_by_time, heat_solution, heat_spec, spec_of
 
 X, T = np.linspace(-1, 1, 64, endpoint=False), np.linspace(0, 0.5, 23)
 HEATED_BY_ITS_OWN_HEAT = '[boundary.u]\nleft = { slope = "0" }\nright = { slope = "8 * a * u" }'
+HEATED_BY_ITS_OWN_HEAT += '\n[training]\nloss = "physics"'
 
 
 def names_in(store):

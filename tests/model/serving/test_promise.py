@@ -221,10 +221,8 @@ def test_a_long_fine_tune_is_measured_down_to_its_fastest_time_scale(store):
 @pytest.mark.parametrize("name", ["box-start", "tracer-slug", "switch-on", "square-wave"])
 def test_what_check_accepts_trains_and_gives_the_right_values(store, name, monkeypatch):
     # The network is not meant to be any good, so it is hardly measured.
-    monkeypatch.setattr("dldmf_training._reference._SAMPLES", 0)
-    monkeypatch.setattr("dldmf_training._measure._SAMPLES", [4])
-    monkeypatch.setattr("dldmf_training._measure._MOST_SECONDS", {"values": 1, "derivatives": 0.1})
-    model = Model(train(Spec.parse(case(name).text + "[network]\nmodes = 16"), store, steps=30))
+    monkeypatch.setattr("dldmf_training._trial._SAMPLES", [4])
+    model = Model(train(case(name), store, steps=30, minutes=0.05))
     for expected in expectations(model.spec):
         found = model.solve(**expected["request"])
         np.testing.assert_allclose(found.u.ravel(), expected["u"], atol=expected["within"], rtol=0)

@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ...spaces import ElementSystem
-from ...spaces.elements import PointOperator
+from ...spaces import ElementSystem, PointOperator
 from ...support import Array, Coordinates
 from ._loads import Loads
 from ._modes import Modes
