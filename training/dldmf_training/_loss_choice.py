@@ -9,19 +9,31 @@ from dldmf_model.problem import names, spec_error_at
 
 
 def choose_loss(spec: Spec) -> Literal["runs", "physics"]:
-    """The spec's own, or else runs on a bounded domain and the paper's on a periodic one.
+    """The spec's own, or else the one that suits it.
 
     Raises:
         SpecError: That loss cannot train it.
     """
-    suits_runs = spec.network.decoder == "separable"
-    loss = spec.training.loss or ("runs" if spec.domain.boundaries and suits_runs else "physics")
+    loss = spec.training.loss or ("runs" if _suits_runs(spec) else "physics")
     if obstacle := _runs_obstacle(spec) if loss == "runs" else _physics_obstacle(spec):
         chosen_by = "network.dynamics" if loss == "runs" else "network.decoder"
         place = "training.loss" if spec.training.loss else chosen_by
         cause = f"the loss {loss!r} cannot train it, since {obstacle}. Drop that line"
         raise spec_error_at(spec.text, place, cause)
     return loss
+
+
+def _suits_runs(spec: Spec) -> bool:
+    if len(spec.axes) > 1 or spec.network.decoder != "separable":
+        return False
+    if spec.domain.boundaries:
+        return True
+    # On a periodic line the residual does better for one linear field, and where a constant flow
+    # lets the decoder's shift do the moving. Settings that a spec already has were made for it.
+    is_tuned = spec.network.model_fields_set or spec.training.model_fields_set - {"minutes", "seed"}
+    has_flow = any((1,) in equation.linear for equation in spec.equations)
+    is_simple = len(spec.fields) == 1 and spec.equations[0].rest_names.isdisjoint(spec.derivatives)
+    return not (is_tuned or has_flow or is_simple)
 
 
 def _runs_obstacle(spec: Spec) -> str | None:

@@ -8,7 +8,7 @@ from dldmf_model.spaces import ReducedBasis
 
 # The width and the depth, by the most coefficients that they serve.
 _SHAPES = {12: (48, 3), 48: (64, 4), 96: (80, 4), math.inf: (96, 4)}
-_FEW_MODES = 16  # With more, something moves through the domain.
+_FEW_MODES = 14  # With more, something moves through the domain.
 _DECAYS, _DECAYS_BESIDE_PAIRS, _DECAYS_FOR_A_RESTART, _MOST_DECAYS = 32, 16, 12, 128
 _PAIRS = 20
 

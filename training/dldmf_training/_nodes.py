@@ -14,8 +14,8 @@ from dldmf_model.support import Coordinates
 _EVEN_POINTS = 2048
 _CLUSTERED_POINTS, _MOST_CLUSTERED = 160, 8000
 _NEAREST, _SLIVER = 1e-6, 1e-9  # Of the domain.
-_ERROR = 5e-5  # Of the span.
-_EVEN_NODES, _MOST_NODES = 96, 900
+_ERROR = 6e-6  # Of the span.
+_EVEN_NODES, _MOST_NODES = 96, 1200
 
 
 def probe_points(breaks: Coordinates, peaks: Coordinates) -> list[Coordinates]:

@@ -20,7 +20,7 @@ from ._sampling import sample_mu, sample_times
 from ._spectral_truth import SpectralTruth
 from ._workers import Workers
 
-GOAL = 5e-5
+_GOAL = 5e-5
 LOOSEST_GOAL = 1e-3
 
 Residual: TypeAlias = Callable[[Network], Float[Tensor, "mu term"]]
@@ -45,9 +45,10 @@ class Objective(ABC):
     ) -> Residual:
         """At so many μ and times, the latter within the share `window` of the horizon."""
 
-    @abstractmethod
     def error(self, network: Network) -> float:
         """Against solutions that it is not trained on."""
+        backend = TorchBackend(network, network.initial_state.bias.device.type)
+        return self.reference.mean_error(Surrogate(self.blueprint.spec, network.basis, backend))
 
     def observe(self, network: Network, steps: int) -> None:  # noqa: B027
         """Called before each step of a descent, with the number that it has taken."""
@@ -66,7 +67,7 @@ class Objective(ABC):
     @property
     def goal(self) -> float:
         """Training stops at this error."""
-        return min(max(GOAL, self.truncation), LOOSEST_GOAL)
+        return min(max(_GOAL, self.truncation), LOOSEST_GOAL)
 
 
 class PhysicsObjective(Objective):
@@ -90,7 +91,3 @@ class PhysicsObjective(Objective):
         mu = sample_mu(self.blueprint.spec, self.region, shape[0], rng)
         t = sample_times(window * horizon, shape, self.blueprint.training, rng)
         return lambda network: weighted_residual(network, mu, t, horizon)
-
-    def error(self, network: Network) -> float:
-        backend = TorchBackend(network, network.initial_state.bias.device.type)
-        return self.reference.mean_error(Surrogate(self.blueprint.spec, network.basis, backend))

@@ -15,7 +15,7 @@ from dldmf_model.support import Coordinates, MuBatch
 from ._solutions import CONVERGED, Solutions
 
 _MOST_SNAPSHOTS = 12_000
-_TRUNCATION = 3e-5
+_TRUNCATION = 1e-5
 _FEWEST_MODES, _MOST_MODES = 4, 96
 _RMS_FOR_A_SPAN = 3.0  # The RMS error is usually so much smaller than the largest.
 _LEAST_SPAN = 0.03  # Of the typical size.

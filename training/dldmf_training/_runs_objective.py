@@ -20,7 +20,7 @@ from dldmf_model.storage import read_basis, write_basis
 from dldmf_model.support import Array, Coordinates, chunks
 
 from ._network_size import sized_for
-from ._objective import GOAL, LOOSEST_GOAL, Limit, Objective, Residual
+from ._objective import LOOSEST_GOAL, Limit, Objective, Residual
 from ._pod import Snapshots, reduced_basis
 from ._reference import Reference
 from ._run_source import RunSource
@@ -29,6 +29,7 @@ from ._workers import Workers
 
 _SHARES_OF_TIME = {"training": 0.13, "held out": 0.02, "added": 0.03}
 _HELD_OUT = 64
+_GOAL, _ABOVE_TRUNCATION = 3e-5, 4
 _ADDED_SHARE, _MOST_ADDITIONS = 0.2, 3
 _OVERFITTED = 1.6  # The error on runs that are held out, over that on the others.
 _STEPS_BETWEEN_WEIGHINGS = 250
@@ -115,11 +116,13 @@ class RunsObjective(Objective):
             self._targets.weigh(_EVEN_CHANCE + np.nan_to_num(errors / errors.mean()))
 
     def error(self, network: Network) -> float:
-        return math.hypot(self._held_out.errors(network).mean(), self.truncation)
+        """In the loss's norm, or as relative L2 if that is more."""
+        own = math.hypot(self._held_out.errors(network).mean(), self.truncation)
+        return max(own, super().error(network))
 
     @property
     def goal(self) -> float:
-        return min(max(GOAL, 1.3 * self.truncation), LOOSEST_GOAL)
+        return min(max(_GOAL, _ABOVE_TRUNCATION * self.truncation), LOOSEST_GOAL)
 
     def adapt(self, network: Network) -> None:
         """Add runs around the μ with the largest errors."""

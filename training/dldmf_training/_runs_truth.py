@@ -13,7 +13,7 @@ from ._workers import Workers
 MOST_CELLS = 400
 """A run that needs more cannot be held by a reduced basis either."""
 
-_MOST_POINTS = 460
+_MOST_POINTS = 420
 _SLIVER = 1e-8  # Of the domain: the gap between two nodes at a jump.
 
 

@@ -51,7 +51,7 @@ def train(
 
     `minutes`, `steps` and `seed` override the spec's `[training]` table. The run saves its state
     every few seconds, and with `resume` it carries on from there, under the settings it had.
-    It stops early once its mean error is within `GOAL`, or as small as its modes allow.
+    It stops early once its mean error is about 0.005%, or as small as its modes allow.
     The solver runs on every core, or on the Dask cluster whose scheduler is at `dask`.
     `note` gets what `dldmf check` would have said of the spec.
     """

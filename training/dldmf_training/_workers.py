@@ -54,9 +54,8 @@ class Workers:
             for job in islice(jobs, size if left > 0 else self.count):
                 wave.append(job if needed > 0 else job._replace(seconds=max(left, 0)))
                 needed -= len(job.mu)
-            parallel = joblib.Parallel(
-                self._pool, self._backend, return_as="generator", batch_size=1
-            )
+            with joblib.parallel_config(self._backend):
+                parallel = joblib.Parallel(self._pool, return_as="generator", batch_size=1)
             results = parallel(map(joblib.delayed(run_job), wave))
             try:
                 for job, solved in zip(wave, results, strict=True):
