@@ -172,7 +172,7 @@ def _scales(
     typical = np.sqrt((every - offset[:, None, None]) ** 2 @ weights).mean(axis=1)
     magnitude = np.where(typical > 0, typical, 1.0)
     found = Scales(
-        magnitude=magnitude.tolist(), offset=offset[:count].tolist() if offset.any() else (), rate=0
+        magnitude=magnitude.tolist(), offset=offset[:count].tolist() if offset.any() else (), rate=1
     )
     if spec.is_steady:
         return found

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float32, Float64
 from numpy import ndarray
+from scipy.optimize import nnls
 
 from dldmf_model import Spec
 from dldmf_model.problem import Domain
@@ -14,6 +15,7 @@ from dldmf_model.support import Coordinates, MuBatch
 
 from ._solutions import CONVERGED, Solutions
 
+_LEAST_AMPLITUDE, _SMALL_AMPLITUDE = 0.02, 0.25  # Of the mean size.
 _MOST_SNAPSHOTS = 12_000
 _TRUNCATION = 1e-5
 _FEWEST_MODES, _MOST_MODES = 4, 96
@@ -102,7 +104,11 @@ def reduced_basis(
 
     coefficients = Snapshots.join([part.projected(unscaled) for part in runs])
     counts = (coefficients.weights > 0)[..., None]
-    mean = coefficients.values.mean(axis=(0, 1), where=counts, dtype=float)
+    # The small solutions count most, so that none is a difference of two large numbers.
+    squares = coefficients.weights[..., None].astype(float) ** 2
+    mean = (coefficients.values * squares).sum(axis=(0, 1)) / squares.sum(axis=(0, 1)).clip(
+        min=1e-300
+    )
     deviation = coefficients.values.std(axis=(0, 1), where=counts, dtype=float)
     mean[fields:, 1:] = deviation[fields:, 1:] = 0
     # The root evens out how fast the large and the small modes are learned.
@@ -112,3 +118,21 @@ def reduced_basis(
         mean=np.nan_to_num(mean).astype(np.float32),
         spread=np.nan_to_num(spread).astype(np.float32),
     )
+
+
+def fit_amplitude(spec: Spec, runs: Snapshots, basis: ReducedBasis) -> tuple[float, ...]:
+    """`Scales.amplitude`, from runs in the basis. It is empty if their sizes hardly differ."""
+    is_good, fields = ~runs.has_failed, len(spec.fields)
+    changes = (runs.values[is_good] - basis.mean)[:, :, :fields] / (
+        basis.spread[:fields].max(axis=1, keepdims=True) + 1e-30
+    )
+    sizes = np.sqrt((changes.astype(float) ** 2).sum(axis=(2, 3)).mean(axis=1))
+    sizes = np.maximum(sizes / sizes.mean(), _LEAST_AMPLITUDE)
+    if not np.quantile(sizes, 0.1) < _SMALL_AMPLITUDE:
+        return ()
+    low, high = np.transpose([parameter.range for parameter in spec.parameters.values()])
+    # No factor is negative, so it never passes through zero.
+    columns = np.c_[runs.mu[is_good] / np.maximum(-low, high) * (low >= 0), np.ones(len(sizes))]
+    factors = nnls(columns / sizes[:, None], np.ones(len(sizes)))[0]
+    factors[-1] = max(factors[-1], _LEAST_AMPLITUDE)
+    return tuple((factors / (columns @ factors).mean()).tolist())

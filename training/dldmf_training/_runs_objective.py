@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from dldmf_model.support import Array, Coordinates, chunks
 
 from ._network_size import sized_for
 from ._objective import LOOSEST_GOAL, Limit, Objective, Residual
-from ._pod import Snapshots, reduced_basis
+from ._pod import Snapshots, fit_amplitude, reduced_basis
 from ._reference import Reference
 from ._run_source import RunSource
 from ._runs_truth import RunsTruth
@@ -80,9 +81,17 @@ class RunsObjective(Objective):
             basis = blueprint.reduced_basis or reduced_basis(
                 spec, nodes, runs, blueprint.settings.modes
             )
-        self.blueprint = blueprint if blueprint.reduced_basis else sized_for(blueprint, basis)
         self._basis, self._batches = basis, list[Snapshots]()
         self._add(runs)
+        self.blueprint = blueprint
+        if not blueprint.reduced_basis:
+            amplitude = (
+                saved["amplitude"]
+                if saved
+                else fit_amplitude(spec, Snapshots.join(self._batches), basis)
+            )
+            scales = blueprint.scales.model_copy(update={"amplitude": tuple(amplitude)})
+            self.blueprint = sized_for(replace(blueprint, scales=scales), basis)
         unseen = Snapshots.join([Snapshots.of(own) for own in held_out])
         self.truncation = float(unseen.truncation(basis)[~unseen.has_failed].mean())
         self._held_out = _Targets(unseen.projected(basis), basis, ~unseen.has_failed)
@@ -147,7 +156,12 @@ class RunsObjective(Objective):
 
     def state(self) -> dict[str, Any]:
         content = torch.frombuffer(bytearray(write_basis(self._basis)), dtype=torch.uint8)
-        return {"basis": content, "modes": self._basis.size, "additions": self._additions}
+        return {
+            "basis": content,
+            "modes": self._basis.size,
+            "additions": self._additions,
+            "amplitude": self.blueprint.scales.amplitude,
+        }
 
 
 class _Targets:

@@ -110,7 +110,7 @@ def train(
         domain=spec.extent,
         spec=spec.text,
         network=objective.blueprint.settings,
-        scales=found.scales,
+        scales=objective.blueprint.scales,
         training=TrainingRecord(
             settings=settings,
             steps=schedule.steps,
