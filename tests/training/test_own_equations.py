@@ -97,7 +97,9 @@ def test_a_mistake_is_refused_with_its_line_and_cause(old, new, cause):
     "path", sorted((ROOT / "examples").rglob("*.toml")), ids=lambda path: path.stem
 )
 def test_every_example_passes_its_check_and_fits_its_basis(path):
-    assert survey(Spec.read(path)).truncation <= 5e-3
+    found = survey(Spec.read(path))
+    assert (found.notes, found.truncation <= 5e-3) == ([], True)
+    assert max(corner.error for corner in found.corners) <= 2.5e-3
 
 
 def test_check_shows_the_equation_and_accepts_a_file_saved_on_windows(tmp_path):

@@ -239,7 +239,8 @@ def test_check_and_train_refuse_alike(store, tmp_path):
 
 
 def test_check_follows_the_evidence_for_a_thin_foil():
-    found = survey(Spec.parse(case("heating-foil").text.replace("d = 1e-4", "d = 1e-3")))
+    text = case("heating-foil").text.replace("d = 1e-4", "d = 1e-3")
+    found = survey(Spec.parse(text + '[training]\nloss = "physics"'))
     assert max(corner.error for corner in found.corners) <= 2.5e-3
     assert max(corner.largest[0] for corner in found.corners) == pytest.approx(29.74, abs=0.05)
     assert "thinner than the network's grid" in found.notes[0]
