@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ._exchange import Call, Operation, Policy, exchange
-from .schemas import Health, Limits, ModelList, ModelVersion, Promotion
+from .schemas import Health, Limits, Mesh, ModelList, ModelVersion, Promotion
 
 
 def segment(name: str) -> str:
@@ -22,6 +22,12 @@ def models(policy: Policy) -> Operation[list[ModelVersion]]:
 def card(policy: Policy, model: str) -> Operation[dict[str, Any]]:
     """A version's card: its spec, its training and its measured errors."""
     return exchange(policy, Call("GET", f"/v1/models/{segment(model)}"), json.loads)
+
+
+def mesh(policy: Policy, model: str) -> Operation[Mesh]:
+    """The nodes of a model that has them."""
+    call = Call("GET", f"/v1/models/{segment(model)}/mesh")
+    return exchange(policy, call, Mesh.model_validate_json)
 
 
 def promote(policy: Policy, model: str) -> Operation[str]:

@@ -135,7 +135,7 @@ def _with_labels(mu: Any) -> Any:
 def _by_coordinate(key: str, table: Any, last: list[str]) -> Any:
     """A DataFrame of points or sensors goes by its labels, whatever their order."""
     labels = sorted(label for label in table.columns if isinstance(label, str))
-    if labels not in ([], [*last, "x"], [*last, "x", "y"]):
+    if labels not in ([], [*last, "x"], [*last, "x", "y"], [*last, "x", "y", "z"]):
         wanted = ", ".join(["x", "[y]", *last])
         detail = f"{key} has the columns {labels[:8]}; name them {wanted}, or give an array"
         raise InvalidRequestError(detail, 422, "invalid_request")
@@ -151,7 +151,7 @@ def _is_batch(mu: Any) -> bool:
 def _values_for_one_mu(request: dict[str, Any]) -> int:
     """Anything malformed counts as 1: naming the fault is the service's job."""
     values = 1
-    for axis in map(request.get, ("x", "y", "t", "points", "sensors", "outputs")):
+    for axis in map(request.get, ("x", "y", "z", "t", "points", "sensors", "outputs")):
         if isinstance(axis, Mapping):
             length = axis.get("num")
         else:

@@ -66,7 +66,10 @@ _Sensors = Annotated[
 
 
 class SolveRequest(Request):
-    """Give the axes `x` and `t` of a grid, or `points`, or `t` with `sensors` or `outputs`."""
+    """Give the axes `x` and `t` of a grid, or `points`, or `t` with `sensors` or `outputs`.
+
+    With none of them, a model from data answers on its nodes.
+    """
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -85,9 +88,10 @@ class SolveRequest(Request):
     mu: _Mu = Field(description="By name, or in the model's order. A list of either is a batch")
     x: _Axis | None = Field(None, description="In any order. A periodic coordinate wraps")
     y: _Axis | None = Field(None, description="Only for a model with two space dimensions")
+    z: _Axis | None = Field(None, description="Only for a model with three")
     t: _Axis | None = Field(None, description="In any order, and not negative")
-    points: _Points | None = Field(None, description="Rows of [x, t] or [x, y, t]")
-    sensors: _Sensors | None = Field(None, description="Rows of [x] or [x, y], with t")
+    points: _Points | None = Field(None, description="Rows of [x, (y, z,) t]")
+    sensors: _Sensors | None = Field(None, description="Rows of [x, (y, z)], with t")
     outputs: list[str] | None = Field(
         None, max_length=256, description="Names from the spec's [outputs], with t"
     )
@@ -140,7 +144,7 @@ class JacobianRequest(SolveRequest):
 class SolveResponse(BaseModel):
     model: str = Field(description="The NAME@VERSION that answered")
     dims: list[str] = Field(
-        description="The axes of u: [mu,] and then t, x[, y]; point; t, sensor; or t, output"
+        description="The axes of u: [mu,] and then t, x[, y, z]; point; or t, sensor|output|node"
     )
     shape: list[int]
     source: list[Literal["surrogate", "solver"]] = Field(description="One for each μ")
@@ -153,7 +157,7 @@ class SolveResponse(BaseModel):
     output_error: dict[str, list[float | None]] | None = Field(
         None, description="As `error_absolute`, for each of the `outputs` that were asked for"
     )
-    u: list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[float]]]]
+    u: list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[Any]]]]
 
 
 class JacobianResponse(SolveResponse):
@@ -186,6 +190,10 @@ class ModelVersion(BaseModel):
 
 class ModelList(BaseModel):
     models: list[ModelVersion]
+
+
+class Mesh(BaseModel):
+    nodes: list[list[float]] = Field(description="Rows of [x, (y, z)], in the order of answers")
 
 
 class Promotion(BaseModel):

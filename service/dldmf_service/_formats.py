@@ -109,14 +109,18 @@ def _csv(answer: Answer) -> Pieces:
         values |= {key.replace("du", f"d{name}", 1): own[..., index] for key, own in arrays.items()}
     values = values or {spec.outputs[query.field]: u} | arrays
     parameters = list(spec.parameters) if "mu" in query.dims else []
-    space = {} if query.is_reduced else dict(zip(spec.axes, query.where.space, strict=False))
+    given = [] if query.is_reduced else query.where.space
+    is_listed = bool(given) and query.where.is_listed
+    space = dict(zip(spec.axes, np.moveaxis(given[0], 2, 0) if is_listed else given, strict=False))
     times = [] if spec.is_steady else ["t"]
     yield ",".join([*parameters, *times, *space, *values]).encode() + b"\n"
-    size = math.prod(shape := (len(query.mu), *query.where.shape[: 2 + len(space)]))
+    size = math.prod(shape := (len(query.mu), *query.where.shape[: 2 + len(given)]))
     for part in chunks(size, _VALUES_IN_A_PIECE):
         row, block, time, *points = np.unravel_index(np.arange(*part.indices(size)), shape)
         columns = [query.mu[row, column] for column in range(len(parameters))]
         columns += [query.where.t[block, time] for _ in times]
+        if is_listed:
+            points *= len(space)
         columns += [axis[block, point] for axis, point in zip(space.values(), points, strict=True)]
         columns += [array.flat[part] for array in values.values()]
         cells = [_dumps(column)[1:-1].split(b",") for column in columns]

@@ -48,7 +48,7 @@ def _map(axes: Axes, t: Array, space: list[Array], u: Array, label: str, **style
 
 def plot_solution(answer: Answer, path: Path) -> None:
     solution, query, spec = answer.solution, answer.query, answer.spec
-    if {"mu", "point"} & set(solution.dims) or not {"t", "x"} & set(solution.dims):
+    if {"mu", "point"} & set(solution.dims) or not {"t", "x", "node"} & set(solution.dims):
         raise InvalidRequestError("a picture shows one μ on a grid; use .npy or .csv for the rest")
     figure, field = Figure(figsize=(7, 4), layout="constrained"), spec.outputs[query.field]
     axes = figure.subplots()
@@ -58,13 +58,27 @@ def plot_solution(answer: Answer, path: Path) -> None:
         axes.plot(np.sort(t), solution.u[t.argsort()], label=labels)
         axes.set(xlabel="t", ylabel="" if query.parts else field)
         axes.legend()
+    elif query.where.is_listed and not query.is_reduced:
+        _draw_points(figure, query, solution.u, field, spec)
     else:
         _draw_field(
             axes, *_in_order(query, solution.u[None] if spec.is_steady else solution.u), field, spec
         )
     mu = _label(dict(zip(spec.parameters, query.mu[0], strict=True)))
-    axes.set_title(f"{solution.model}: {mu} ({solution.source[0]})", fontsize="medium")
+    figure.axes[0].set_title(f"{solution.model}: {mu} ({solution.source[0]})", fontsize="medium")
     figure.savefig(path, dpi=150)
+
+
+def _draw_points(figure: Figure, query: Query, u: Array, field: str, spec: Spec) -> None:
+    """A dot for each point in a plane or a volume, at the latest time."""
+    t, points = query.where.t[0], query.where.space[0][0]
+    figure.clear()
+    axes = figure.add_subplot(projection="3d" if len(spec.axes) == 3 else None)
+    values, size = u.reshape(len(t), -1)[t.argmax()], np.clip(6e4 / len(points), 0.5, 40)
+    style: dict[str, Any] = {"c": values, "s": size, "linewidths": 0}
+    dots = axes.scatter(*points.T, **style)
+    axes.set(**{f"{axis}label": axis for axis in spec.axes})
+    figure.colorbar(dots, label=field if spec.is_steady else f"{field} at t = {t.max():g}")
 
 
 def _draw_field(axes: Axes, t: Array, space: list[Array], u: Array, field: str, spec: Spec) -> None:
@@ -124,7 +138,8 @@ def plot_fit(fit: Calibration, readings: Readings, path: Path) -> None:
 
 def plot_sensitivity(found: Sensitivity, query: Query, path: Path) -> None:
     """A map for each index and parameter; for one point or a reduction, curves over time."""
-    if "t" not in found.dims or {"sensor", "output"} & set(found.dims):
+    is_cloud = query.where.is_listed and not query.is_reduced
+    if is_cloud or "t" not in found.dims or {"sensor", "output"} & set(found.dims):
         raise InvalidRequestError(
             "a picture shows indices over time on a grid; use --json for these"
         )

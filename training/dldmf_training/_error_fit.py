@@ -48,6 +48,9 @@ class _Recipe:
 _RECIPES = {
     "values": _Recipe(2e-5, 1.0, 20, 0.995, 1, 0.99),
     "derivatives": _Recipe(1e-3, 0.6, 2, 0.999, 4, 0.975),
+    # For samples that are already bounds, and need only be smoothed.
+    "bounds on values": _Recipe(2e-5, 1.0, 1000, 0.9, 1, 0.7),
+    "bounds on derivatives": _Recipe(1e-3, 1.0, 1000, 0.9, 1, 0.7),
 }
 
 

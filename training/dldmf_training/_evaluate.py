@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float, Float64
 from numpy import ndarray
 
-from dldmf_model import InvalidRequestError, Model, Spec
-from dldmf_model.problem import Goal, ParameterBox
+from dldmf_model import InvalidRequestError, Model, Spec, SpecError
+from dldmf_model.problem import DataSpec, Goal, ParameterBox, read_run
 from dldmf_model.solvers import Task
 from dldmf_model.spaces import make_basis
 from dldmf_model.support import Coordinates, Doubles, MuBatch
@@ -78,6 +78,13 @@ def evaluate(
     A field with an offset is judged without it.
     Out-μ has at least one parameter above its range, by up to a quarter of the range's top.
     """
+    if not model.has_solver:
+        measured = model.card.validation
+        raise InvalidRequestError(
+            f"{model.reference} is a model from data, so there is no solver to evaluate it "
+            f"against. On {measured.samples} runs that were held out, its mean error was "
+            f"{measured.mean_error:.3%}. To compare it with a new run, give --against FILE and --mu"
+        )
     spec, region, rng = model.spec, model.card.validation.region, np.random.default_rng(seed)
     sizing = make_basis(spec, 2).sizing
     frames = sizing.frames
@@ -124,7 +131,12 @@ def evaluate(
 def evaluate_against(
     model: Model, path: str | Path, mu: Any, field: str | None = None
 ) -> Evaluation:
-    """Compare the surrogate with a .npz file that holds x, [y,] t and u[t, x(, y)] for one μ."""
+    """Compare the surrogate with a .npz file that holds x, [y,] t and u[t, x(, y)] for one μ.
+
+    A model from data takes a run in any format that it can be trained on.
+    """
+    if isinstance(model.spec, DataSpec):
+        return _against_run(model, model.spec, Path(path), mu, field or model.spec.fields[0])
     names = ("t", *model.spec.axes)
     try:
         with np.load(path, allow_pickle=False) as file:
@@ -148,6 +160,25 @@ def evaluate_against(
     return Evaluation(
         [score("given μ", "given t", [metrics(u, truth)])], 0, Case(named, t, space, u, truth)
     )
+
+
+def _against_run(model: Model, spec: DataSpec, path: Path, mu: Any, field: str) -> Evaluation:
+    try:
+        run = read_run(path, [field]).on(spec.domain.nodes, model.reference)
+        if spec.is_steady and len(run.t) > 1:
+            raise SpecError(f"it varies in time, but {model.reference} is steady")
+    except SpecError as error:
+        raise InvalidRequestError(f"{path}: {error}") from None
+    query = model.check(mu, t=None if spec.is_steady else run.t, field=field, fallback="none")
+    truth, case = run.values[:, 0], None
+    if len(query.mu) > 1:
+        raise InvalidRequestError("a run has one μ, but mu is a batch")
+    u = model.answer(model.plan(query)).u.reshape(truth.shape).astype(float)
+    if len(spec.axes) == 1:
+        x, order = np.unique(run.nodes[:, 0], return_index=True)
+        named = dict(zip(spec.parameters, query.mu[0].tolist(), strict=True))
+        case = Case(named, run.t, [x], u[:, order], truth[:, order])
+    return Evaluation([score("given μ", "given t", [metrics(u, truth)])], 0, case)
 
 
 def score(

@@ -6,10 +6,11 @@ from typing import Literal
 
 from dldmf_model import Checkpoint
 from dldmf_model.network import Blueprint, Network, load_network
-from dldmf_model.problem import Region
+from dldmf_model.problem import DataSpec, Region
 from dldmf_model.runtime import Device, choose_device
 from dldmf_model.storage import FineTuneRecord
 
+from ._data_objective import DataObjective
 from ._descent import Descent
 from ._errors import TrainingError
 from ._objective import Objective, PhysicsObjective
@@ -38,9 +39,8 @@ def finetune(
     """
     with training_mode(seed=0):
         network = load_network(parent).to(choose_device(device))
-        objective = _objective(network.blueprint, region, stage(report, "solving"))
-        reference = objective.reference
-        error_before = reference.mean_error(as_served(network.blueprint, parent.files))
+        objective = _objective(parent, region, stage(report, "solving"))
+        error_before = objective.mean_error(as_served(network.blueprint, parent.files))
         tuning = stage(report, "tuning")
         if method == "svd":
             steps = tune_singular_values(
@@ -49,7 +49,7 @@ def finetune(
         else:
             steps = _tune_all(network, objective, tuning)
         validating = stage(report, "validating")
-        files, error_after = export(network, reference)
+        files, error_after = export(network, objective)
         if error_after >= error_before:
             advice = (
                 "Try the method 'full'" if method == "svd" else "It may be as good as it can get"
@@ -72,7 +72,10 @@ def finetune(
     return Checkpoint.create(description, files)
 
 
-def _objective(blueprint: Blueprint, region: Region, report: Callable[[float], None]) -> Objective:
+def _objective(parent: Checkpoint, region: Region, report: Callable[[float], None]) -> Objective:
+    if isinstance(parent.spec, DataSpec):
+        return DataObjective.for_tuning(parent.spec, parent, region)
+    blueprint = Blueprint.of(parent)
     if blueprint.reduced_basis is None:
         return PhysicsObjective(blueprint, region, Workers(), report)
     timed = replace(blueprint, training=blueprint.training.with_changes(minutes=_MINUTES_FOR_RUNS))

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import safetensors.numpy
 
-from dldmf_model.problem import Errors
+from dldmf_model.problem import Errors, Region, Spec
 from dldmf_model.runtime import Surrogate
 from dldmf_model.serving import DEFAULT_TOLERANCE, log_error
 from dldmf_model.solvers import transport_speeds
-from dldmf_model.storage import Validation, modelled_outputs
+from dldmf_model.storage import Misses, Validation, modelled_outputs
 from dldmf_model.support import Array, Doubles, MuBatch
 
 from ._error_fit import Samples, fit_errors
@@ -98,15 +98,14 @@ def _summarise(truth: Truth, found: Samples, weights: dict[str, Doubles]) -> Val
     low, high = np.transpose([region.mu[name] for name in truth.spec.parameters])
     in_region: Array = ((low <= found.mu) & (found.mu <= high)).all(axis=1)
     judged = in_region & ~np.isnan(found.mean_error)
-    logs = log_error(np, weights, found.mu[in_region]).reshape(-1, *found.errors.shape[1:])
-    ends, fields = truth.bin_ends, len(truth.spec.outputs)
+    ends = truth.bin_ends
     # The first moments after a jump are like those after t = 0.
     jumps = np.r_[0, ends[:-1]][truth.is_unmeasured]
     age = ends - np.r_[0, jumps][jumps.searchsorted(ends)]
     counts = (
         (age >= _BRIEF * region.t_max) & (ends <= region.t_max * (1 + 1e-9)) & ~truth.is_unmeasured
     )
-    is_missed = (logs[:, :fields, 0].max(axis=1) > np.log(DEFAULT_TOLERANCE)) & counts
+    share, misses = trusted(truth.spec, region, found.mu[in_region], weights, ends, counts)
     return Validation(
         region=region,
         measured=truth.measured,
@@ -114,6 +113,22 @@ def _summarise(truth: Truth, found: Samples, weights: dict[str, Doubles]) -> Val
         unconverged=int(in_region.sum() - judged.sum()),
         mean_error=float(found.mean_error[judged].clip(max=1e9).mean()) if judged.any() else 1.0,
         worst_error=float(found.worst_error[judged].clip(max=1e9).max(initial=0)),
-        trusted_share=float(1 - is_missed.any(axis=1).mean()),
-        misses=find_misses(truth.spec, region, found.mu[in_region], ends, is_missed),
+        trusted_share=share,
+        misses=misses,
+    )
+
+
+def trusted(
+    spec: Spec,
+    region: Region,
+    mu: MuBatch,
+    weights: dict[str, Doubles],
+    bin_ends: Doubles,
+    counts: Array,
+) -> tuple[float, Misses]:
+    """The share of these μ that keep the default tolerance in every bin that `counts`."""
+    logs = log_error(np, weights, mu).reshape(len(mu), -1, 2, len(bin_ends))
+    is_missed = (logs[:, : len(spec.outputs), 0].max(axis=1) > np.log(DEFAULT_TOLERANCE)) & counts
+    return float(1 - is_missed.any(axis=1).mean()), find_misses(
+        spec, region, mu, bin_ends, is_missed
     )

@@ -1,5 +1,6 @@
 """The `Objective` seam: what a network is trained towards, and how it is judged on the way."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
@@ -14,10 +15,12 @@ from dldmf_model.runtime import Surrogate
 from dldmf_model.runtime.cuda import TorchBackend
 from dldmf_model.support import MuBatch
 
+from ._judge import Judge, SolverJudge
 from ._reference import Reference
 from ._residual import weighted_residual
 from ._sampling import sample_mu, sample_times
 from ._spectral_truth import SpectralTruth
+from ._trial import Trial
 from ._workers import Workers
 
 _GOAL = 5e-5
@@ -62,6 +65,19 @@ class Objective(ABC):
 
     def state(self) -> dict[str, Any]:
         """What an interrupted run needs beside the network's state."""
+        return {}
+
+    def mean_error(self, surrogate: Surrogate | None) -> float:
+        """As `Reference.mean_error`."""
+        return self.reference.mean_error(surrogate)
+
+    def judge(self, samples: int | None = None, minutes: float = math.inf) -> Judge:
+        """For the finished network. The arguments are those of `Trial`."""
+        trial = Trial(self.reference.truth, samples, minutes)
+        return SolverJudge(trial, self.reference.seconds_for_a_row, lambda: self.failed)
+
+    def files(self) -> dict[str, bytes]:
+        """What a checkpoint must keep for the same loss to fine-tune it."""
         return {}
 
     @property

@@ -9,10 +9,8 @@ from dldmf_model.runtime import OnnxBackend, Surrogate
 from dldmf_model.storage import BASIS, ERROR_MODEL, WEIGHTS, Validation, data_file, write_basis
 
 from ._errors import TrainingError
-from ._measure import measure
+from ._judge import Judge
 from ._objective import Objective
-from ._reference import Reference
-from ._trial import Trial
 
 # Times the error of keeping the start. A run of a few seconds can be worse than that, and is safe.
 _DIVERGED = 5.0
@@ -25,13 +23,13 @@ def as_served(blueprint: Blueprint, files: Mapping[str, bytes]) -> Surrogate:
     )
 
 
-def export(network: Network, reference: Reference) -> tuple[dict[str, bytes], float]:
+def export(network: Network, objective: Objective) -> tuple[dict[str, bytes], float]:
     """All of a checkpoint's files but its error model, and its mean error on the reference."""
     files, spec = export_graphs(network.cpu()), network.blueprint.spec
-    mean_error = reference.mean_error(as_served(network.blueprint, files))
-    if not mean_error <= _DIVERGED * max(1.0, reference.mean_error(None)):
+    mean_error = objective.mean_error(as_served(network.blueprint, files))
+    if not mean_error <= _DIVERGED * max(1.0, objective.mean_error(None)):
         raise TrainingError(
-            f"training diverged: the error against the solver is {mean_error:.3g} times the "
+            f"training diverged: its error is {mean_error:.3g} times the "
             "solution. Nothing was published. Try a lower learning_rate"
         )
     files[WEIGHTS] = safetensors.torch.save(network.state_dict())
@@ -45,10 +43,9 @@ def finished(
     objective: Objective,
     files: Mapping[str, bytes],
     report: Callable[[float], None],
-    trial: Trial | None = None,
+    judge: Judge | None = None,
 ) -> tuple[dict[str, bytes], Validation]:
     """The files with their error model."""
-    trial = trial or Trial(objective.reference.truth)
-    found = measure(trial, as_served(network.blueprint, files), report, objective.failed)
+    found = (judge or objective.judge()).measure(as_served(network.blueprint, files), report)
     validation = found.validation.model_copy(update={"limit": objective.limit(network)})
-    return {**files, ERROR_MODEL: found.error_model}, validation
+    return {**files, **objective.files(), ERROR_MODEL: found.error_model}, validation

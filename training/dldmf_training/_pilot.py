@@ -93,7 +93,7 @@ def run_pilot(spec: Spec, workers: Workers) -> Pilot:
     if not runs:
         raise refusal(spec, spec.places[0], "the solver fails", mu[0], str(corners[0].failure))
 
-    scales = _scales(spec, x, runs, restarts)
+    scales = scales_of(spec, volume_weights(spec.domain, x), runs, restarts)
     by_span = [
         (
             u
@@ -153,14 +153,14 @@ def _times(spec: Spec, restarts: Sequence[float]) -> Coordinates:
     return np.union1d(early[early < spec.horizon], even)
 
 
-def _scales(
+def scales_of(
     spec: Spec,
-    x: Coordinates,
+    weights: Doubles,
     runs: Sequence[tuple[Coordinates, Doubles]],
     restarts: tuple[float, ...],
 ) -> Scales:
-    """Each run has its times, and u [output, time, point]."""
-    weights, count = volume_weights(spec.domain, x), len(spec.fields)
+    """Each run has its times, and u [output, time, point]. `weights` give a mean over points."""
+    count = len(spec.fields)
     every = np.concatenate([u for _, u in runs], axis=1)
     mean = (every @ weights).mean(axis=1)
     variation = np.sqrt((every - mean[:, None, None]) ** 2 @ weights).max(axis=1)

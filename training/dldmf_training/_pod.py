@@ -9,14 +9,15 @@ from numpy import ndarray
 from scipy.optimize import nnls
 
 from dldmf_model import Spec
-from dldmf_model.problem import Domain
-from dldmf_model.spaces import ReducedBasis, matmul_rows, volume_weights
-from dldmf_model.support import Coordinates, MuBatch
+from dldmf_model.spaces import ReducedBasis, basis_on, matmul_rows, norm_weights
+from dldmf_model.support import Doubles, MuBatch
 
 from ._solutions import CONVERGED, Solutions
+from ._svd import principal_directions
 
 _LEAST_AMPLITUDE, _SMALL_AMPLITUDE = 0.02, 0.25  # Of the mean size.
 _MOST_SNAPSHOTS = 12_000
+_MOST_VALUES = 6e7  # Of the snapshots that the basis is taken from.
 _TRUNCATION = 1e-5
 _FEWEST_MODES, _MOST_MODES = 4, 96
 _RMS_FOR_A_SPAN = 3.0  # The RMS error is usually so much smaller than the largest.
@@ -37,12 +38,10 @@ class Snapshots:
     def of(cls, solutions: Solutions) -> "Snapshots":
         weights, values = [], []
         for output, result in solutions.results.items():
-            least = 0 if output.is_flux else _LEAST_SPAN * solutions.floors.magnitude[output.field]
-            size = np.minimum(
-                np.maximum(result.span, least)[:, None], _RMS_FOR_A_SPAN * solutions.rms(output)
-            )
+            magnitude = 0 if output.is_flux else solutions.floors.magnitude[output.field]
+            own = loss_weights(result.span[:, None], solutions.rms(output), magnitude)
             is_good = (result.rms_error <= CONVERGED) & np.isfinite(result.value).all(axis=2)
-            weights.append(np.where(is_good, 1 / size, 0))
+            weights.append(np.where(is_good, own, 0))
             values.append(np.where(is_good[..., None], result.value, 0))
         t = np.tile(solutions.t, (len(solutions.mu), 1))
         stacked = np.stack(np.broadcast_arrays(*values), axis=2)
@@ -72,13 +71,13 @@ class Snapshots:
         return np.sqrt(squares.sum(axis=2).mean(axis=1))
 
 
-def norm_weights(domain: Domain, nodes: Coordinates) -> Float64[ndarray, " node"]:
-    """Half by volume, and half alike for each node, so that thin layers count."""
-    return (volume_weights(domain, nodes) + 1 / len(nodes)) / 2
+def loss_weights(span: Doubles, rms: Doubles, magnitude: Doubles | float) -> Doubles:
+    """One over the size that an error counts against."""
+    return 1 / np.minimum(np.maximum(span, _LEAST_SPAN * magnitude), _RMS_FOR_A_SPAN * rms)
 
 
 def reduced_basis(
-    spec: Spec, nodes: Coordinates, runs: Sequence[Snapshots], modes: int
+    spec: Spec, nodes: Doubles, runs: Sequence[Snapshots], modes: int
 ) -> ReducedBasis:
     """With so many modes, or with 0 as few as hold the runs. They are orthonormal in the norm."""
     root, fields = np.sqrt(norm_weights(spec.domain, nodes)), len(spec.outputs)
@@ -86,19 +85,21 @@ def reduced_basis(
     rows = []
     for part in runs:
         weights = part.weights[..., :fields]
-        is_chosen = rng.random(weights.shape) * total < _MOST_SNAPSHOTS
+        is_chosen = rng.random(weights.shape) * total < min(
+            _MOST_SNAPSHOTS, _MOST_VALUES / len(nodes)
+        )
         rows.append(
             part.values[:, :, :fields][is_chosen] * weights[is_chosen][:, None].astype(float) * root
         )
     snapshots = np.concatenate(rows)
     snapshots -= np.outer(snapshots @ root, root)  # The constant is the first function.
-    energies, vectors = np.linalg.eigh(snapshots.T @ snapshots / len(snapshots))
+    energies, vectors = principal_directions(snapshots, modes or _MOST_MODES)
     left = np.sqrt(energies.clip(min=0).cumsum())
     modes = modes or int(np.clip(1 + (left > _TRUNCATION).sum(), _FEWEST_MODES, _MOST_MODES))
     # Where the runs need fewer modes, QR keeps the spare ones apart from the constant.
     functions = np.linalg.qr(np.c_[root, vectors[:, :-modes:-1]])[0].T / root
     functions[0] = 1
-    unscaled = ReducedBasis(
+    unscaled = basis_on(
         spec.domain, nodes, functions.astype(np.float32), *np.zeros((2, 1, len(functions)))
     )
 

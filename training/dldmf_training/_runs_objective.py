@@ -94,7 +94,7 @@ class RunsObjective(Objective):
             self.blueprint = sized_for(replace(blueprint, scales=scales), basis)
         unseen = Snapshots.join([Snapshots.of(own) for own in held_out])
         self.truncation = float(unseen.truncation(basis)[~unseen.has_failed].mean())
-        self._held_out = _Targets(unseen.projected(basis), basis, ~unseen.has_failed)
+        self._held_out = Targets(unseen.projected(basis), basis, ~unseen.has_failed)
 
     def _series(self) -> list[str]:
         return ["training", *(f"added{number}" for number in range(self._additions))]
@@ -103,7 +103,7 @@ class RunsObjective(Objective):
         self._batches += [batch.projected(self._basis) for batch in runs]
         whole = Snapshots.join(self._batches)
         self.failed = whole.mu[whole.has_failed]
-        self._targets = _Targets(whole, self._basis, whole.weights.max(axis=(1, 2)) > 0)
+        self._targets = Targets(whole, self._basis, whole.weights.max(axis=(1, 2)) > 0)
 
     def sample(
         self, shape: tuple[int, int], rng: np.random.Generator, window: float = 1.0
@@ -164,7 +164,7 @@ class RunsObjective(Objective):
         }
 
 
-class _Targets:
+class Targets:
     """Some runs' coefficients, less their mean, on the device of the network that asks."""
 
     def __init__(self, runs: Snapshots, basis: ReducedBasis, chosen: Bool[ndarray, " mu"]) -> None:

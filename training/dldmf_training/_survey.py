@@ -7,8 +7,10 @@ import numpy as np
 from dldmf_model import Spec
 from dldmf_model.network import Blueprint, Network
 from dldmf_model.problem import (
+    DataSpec,
     EvaluationPoints,
     Goal,
+    NetworkSettings,
     ParameterBox,
     Scales,
     TrainingSettings,
@@ -19,6 +21,7 @@ from dldmf_model.spaces import ReducedBasis, make_basis
 from dldmf_model.support import Coordinates
 
 from ._choices import TIMES
+from ._data_survey import check_trainable, data_notes, data_scales, some_runs
 from ._findings import Survey
 from ._loss_choice import choose_loss
 from ._physics_survey import survey_for_physics
@@ -34,6 +37,10 @@ _FOR_RUNS = {"batch": 192, "times": 2, "learning_rate": 0.012, "betas": (0.95, 0
 def survey(spec: Spec, workers: Workers | None = None) -> Survey:
     """Raise a `SpecError` with the line and the cause if the problem cannot be trained."""
     with np.errstate(all="ignore"):
+        if isinstance(spec, DataSpec):
+            check_trainable(spec)
+            scales = data_scales(spec)
+            return Survey(scales, *_for_runs(spec, scales), some_runs(spec), data_notes(spec))
         if choose_loss(spec) == "physics":
             found = survey_for_physics(spec)
         else:
@@ -62,15 +69,20 @@ def _stand_in_basis(spec: Spec, nodes: Coordinates) -> ReducedBasis:
 
 
 def _survey_for_runs(spec: Spec, workers: Workers) -> Survey:
-    pilot, given = run_pilot(spec, workers), spec.network
-    scales, chosen = pilot.scales, {"dynamics": given.dynamics or "relaxing"}
+    pilot = run_pilot(spec, workers)
+    return Survey(
+        pilot.scales, *_for_runs(spec, pilot.scales), pilot.corners, [], nodes=pilot.nodes
+    )
+
+
+def _for_runs(spec: Spec, scales: Scales) -> tuple[NetworkSettings, TrainingSettings]:
+    given = spec.network
+    chosen = {"dynamics": given.dynamics or "relaxing"}
     focus = "even" if scales.cycles else "early"
     own = spec.training.model_dump(exclude_unset=True) | {"loss": "runs"}
     training = TrainingSettings().with_changes(**_FOR_RUNS, focus=focus).with_changes(**own)
     training = training.with_changes(batch=training.batch or _FOR_RUNS["batch"])
-    return Survey(
-        scales, given.model_copy(update=chosen), training, pilot.corners, [], nodes=pilot.nodes
-    )
+    return given.model_copy(update=chosen), training
 
 
 def _idle_parameters(spec: Spec, scales: Scales) -> list[str]:

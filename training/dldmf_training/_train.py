@@ -12,11 +12,12 @@ from pydantic import ValidationError
 
 from dldmf_model import Checkpoint, InvalidRequestError, Spec, Store
 from dldmf_model.network import Blueprint, Network
-from dldmf_model.problem import TrainingSettings
+from dldmf_model.problem import DataSpec, TrainingSettings
 from dldmf_model.runtime import Device, choose_device
 from dldmf_model.storage import Description, TrainingRecord
 from dldmf_model.support import first_problem
 
+from ._data_objective import DataObjective
 from ._errors import TrainingError
 from ._findings import Survey
 from ._objective import Objective, PhysicsObjective
@@ -26,7 +27,6 @@ from ._runs_objective import RunsObjective
 from ._schedule import Schedule
 from ._snapshot import load_snapshot, save_snapshot
 from ._survey import survey
-from ._trial import Trial
 from ._workers import Workers, workers_at
 
 _SECONDS_TO_FINISH = 12  # For the export and the error model's fit.
@@ -47,7 +47,7 @@ def train(
     publish: Callable[[Checkpoint], object] | None = None,
     note: Callable[[str], None] = lambda _: None,
 ) -> Checkpoint:
-    """Train from the equation alone, measure against the solver, and publish to the store.
+    """Train from the equation or the data, measure the errors, and publish to the store.
 
     `minutes`, `steps` and `seed` override the spec's `[training]` table. The run saves its state
     every few seconds, and with `resume` it carries on from there, under the settings it had.
@@ -88,19 +88,19 @@ def train(
                 spec, found, settings, workers, report, folder, saved.get("objective")
             )
             network = Network(objective.blueprint).to(place)
-            trial = Trial(objective.reference.truth, settings.samples, settings.minutes)
+            judge = objective.judge(settings.samples, settings.minutes)
             # The solver's time comes out of the budget, but never takes more than half of it.
             budget = 60 * settings.minutes
             left = budget - (time.monotonic() - started) - _SECONDS_TO_FINISH
-            left -= trial.expected_seconds(objective.reference.seconds_for_a_row, left)
+            left -= judge.expected_seconds(left)
             schedule = Schedule(network, objective, (left := max(left, budget / 2)) / 60)
             if "round" in saved:
                 schedule.restore(saved)
-            with trial.solving_meanwhile(left - schedule.seconds):
+            with judge.preparing(left - schedule.seconds):
                 _run(schedule, stage(report, "training"), path, changes)
                 validating = stage(report, "validating")
-                files, _ = export(network, objective.reference)
-            files, validation = finished(network, objective, files, validating, trial)
+                files, _ = export(network, objective)
+            files, validation = finished(network, objective, files, validating, judge)
 
     description = Description(
         name=spec.name,
@@ -148,6 +148,8 @@ def _objective(
     saved: Mapping[str, Any] | None,
 ) -> Objective:
     blueprint = Blueprint(spec.centred(found.scales.offset), found.network, found.scales, settings)
+    if isinstance(spec, DataSpec):
+        return DataObjective.for_training(spec, blueprint, stage(report, "holding out"), saved)
     solving = stage(report, "solving")
     if found.nodes is None:
         return PhysicsObjective(blueprint, spec.region, workers, solving, found.truncation)

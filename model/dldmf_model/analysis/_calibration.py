@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ..serving import DEFAULT_TOLERANCE, NumericalModel
-from ..support import Doubles, InvalidRequestError, NotConvergedError, quote
+from ..serving import DEFAULT_TOLERANCE, LARGEST_ESTIMATE, NumericalModel
+from ..support import Doubles, InvalidRequestError, NotConvergedError, OutOfToleranceError, quote
 from ._box import Sides, explored_box
 from ._fit import Fit
 from ._readings import Readings, parse_readings, read_readings
@@ -78,7 +78,11 @@ def _conclude(fit: Fit, minima: list[Float64[ndarray, " parameter"]]) -> Calibra
     from scipy.special import fdtri, stdtrit
 
     box, best, free = fit.box, minima[0], fit.box.free
-    solution = fit.model.solve(best, **fit.request)
+    known: dict[str, Any] = {"tolerance": LARGEST_ESTIMATE, "fallback": "reject"}
+    try:
+        solution = fit.model.solve(best, **fit.request | ({} if fit.model.has_solver else known))
+    except OutOfToleranceError as error:
+        raise OutOfToleranceError(f"the best fit cannot be trusted: {error}", error.rows) from None
     fitted, count = solution.u.astype(float), int(free.sum())
     residual, spare = (fit.u - fitted) / fit.sigma, len(fitted) - count
     width = (box.high - box.low)[free]
@@ -96,8 +100,13 @@ def _conclude(fit: Fit, minima: list[Float64[ndarray, " parameter"]]) -> Calibra
         # larger.
         leverage = np.square(left).sum(axis=1).clip(max=0.99)
         spread = np.maximum(spread, np.square(influence * (residual / (1 - leverage))).sum(axis=1))
-    own_error = _own_error(fit, best, fitted)
-    reach = stdtrit(spare, (1 + _LEVEL) / 2) * np.sqrt(spread) + np.abs(influence @ own_error)
+    if fit.model.has_solver:
+        own_error = _own_error(fit, best, fitted)
+        bias = np.abs(influence @ own_error)
+    else:  # Only the error's size is known, so it is taken to have the worst signs.
+        own_error = (solution.error_absolute[0] or 0.0) / fit.sigma
+        bias = np.abs(influence) @ own_error
+    reach = stdtrit(spare, (1 + _LEVEL) / 2) * np.sqrt(spread) + bias
     low, high = best.copy(), best.copy()
     low[free], high[free] = best[free] - reach, best[free] + reach
     low, high = low.clip(box.low, box.high), high.clip(box.low, box.high)

@@ -58,8 +58,14 @@ class Fit:
         self._search = np.unique(np.linspace(0, len(points) - 1, _SEARCHED_READINGS).astype(int))
         # The search may use the bare surrogate if it is roughly right nearly everywhere.
         probes = box.uniform(64, np.random.default_rng(1))
-        known = np.isfinite(model.plan(model.check(probes, **self.request)).errors[0])
+        bare: dict[str, Any] = self.request | ({} if model.has_solver else {"fallback": "none"})
+        known = np.isfinite(model.plan(model.check(probes, **bare)).errors[0])
         self._fallback = "none" if known.mean() > 0.9 else "solver"
+        if not model.has_solver:
+            # The search may cross what the data do not cover. `calibrate` checks where it ends.
+            if not known.any():
+                model.solve(probes[0], **self.request)
+            self.request, self._fallback = bare, "none"
 
     def cost(self, mu: Float64[ndarray, " parameter"]) -> float:
         return float(

@@ -9,14 +9,16 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
+from ..problem import ParameterBox
 from ..serving import DEFAULT_TOLERANCE, Model, NumericalModel
-from ..support import InvalidRequestError, TooLargeError
+from ..support import InvalidRequestError, OutOfToleranceError, TooLargeError
 from ._box import Sides, explored_box
 
 _FEWEST_REPLICATES = 8
 _VALUES_IN_A_REPLICATE = 2**24
 _MOST_EVALUATIONS = 10**8
 _MOST_OUTPUTS = 10**5
+_MOST_UNVOUCHED = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Sensitivity:
     total: Indices
     varies: np.typing.NDArray[np.bool_]
     evaluations: int
+    unvouched_share: float = 0.0
+    """For a model from data: the μ that are outside its data or the tolerance, but were used."""
 
 
 def sensitivity(
@@ -73,6 +77,9 @@ def sensitivity(
         raise TooLargeError(
             f"the grid has {query.size:,} outputs; the limit here is {_MOST_OUTPUTS:,}"
         )
+    unvouched = 0.0
+    if not model.has_solver and query.fallback == "solver":
+        unvouched, request = _unvouched_share(model, box, request), request | {"fallback": "none"}
     room = min(evaluations / _FEWEST_REPLICATES, _VALUES_IN_A_REPLICATE / query.size, 2**18) / (
         count + 2
     )
@@ -117,5 +124,27 @@ def sensitivity(
     )
     done = replicates * size * (count + 2)
     return Sensitivity(
-        model.reference, box.free_names, query.dims, first, total, varies.reshape(query.shape), done
+        model.reference,
+        box.free_names,
+        query.dims,
+        first,
+        total,
+        varies.reshape(query.shape),
+        done,
+        unvouched,
     )
+
+
+def _unvouched_share(model: NumericalModel, box: ParameterBox, request: dict[str, Any]) -> float:
+    """Runs seldom reach every corner of a box, and a few corners hardly move an index."""
+    probes = box.uniform(512, np.random.default_rng(0))
+    try:
+        model.plan(model.check(probes, **request))
+    except OutOfToleranceError as error:
+        if (share := len(error.rows) / len(probes)) > _MOST_UNVOUCHED:
+            raise OutOfToleranceError(
+                f"{share:.0%} of the μ to be sampled would be refused, so narrow mu or raise the "
+                f"tolerance: {error}"
+            ) from None
+        return share
+    return 0.0

@@ -31,6 +31,7 @@ class _Step(nn.Module):
 def export_graphs(network: Network) -> dict[str, bytes]:
     """`Network.forward` for inputs of any size, and for stepped dynamics one step, by file name."""
     spec, settings = network.blueprint.spec, network.blueprint.settings
+    axes = spec.domain.grid_axes
     rows, blocks, times, nodes = map(torch.export.Dim, ("mu", "block", "time", "node"))
     # Each axis has its own size above 1, so that the exporter ties none of them down.
     mu = (torch.ones(2, len(spec.parameters), dtype=torch.float64), {0: rows})
@@ -38,13 +39,13 @@ def export_graphs(network: Network) -> dict[str, bytes]:
         "mu": mu,
         "t": (torch.zeros(3, 5, dtype=torch.float64), {0: blocks, 1: times}),
         "features": (
-            [torch.ones(3, network.basis.feature_count, 7 + 4 * i) for i in range(len(spec.axes))],
-            [{0: blocks, 2: torch.export.Dim(axis)} for axis in spec.axes],
+            [torch.ones(3, network.basis.feature_count, 7 + 4 * i) for i in range(len(axes))],
+            [{0: blocks, 2: torch.export.Dim(axis)} for axis in axes],
         ),
         "initial": (torch.ones(2, network.decoder.channels, network.basis.size), {0: rows}),
         "field": (torch.zeros(1, dtype=torch.int64), {}),
     }
-    names = ["mu", "t", *spec.axes, "initial", "field"]
+    names = ["mu", "t", *axes, "initial", "field"]
     graphs, notes = {}, {"points_for_a_time": network.decoder.points_for_a_time}
     if isinstance(network.dynamics, SteppedDynamics):
         inputs["path"] = (torch.ones(2, 13, settings.latent), {0: rows, 1: nodes})

@@ -41,6 +41,7 @@ from ._start_formulas import StartFormulas
 from ._tape import Tape
 from ._weak_form import ELEMENT_SIZE, WeakForm, normal_name, weak_form
 from ._well_posed import flux_obstacle, missing_conditions
+from .data import OUTLINE, Coverage, DataSpec, NodeCloud, Outline, Run, read_run
 from .detail import (
     Detail,
     DetailFinder,
@@ -58,8 +59,11 @@ __all__ = [
     "INVERSE_LAPLACIAN",
     "MODEL_NAME",
     "MOST_CORNERS",
+    "OUTLINE",
     "PIECEWISE",
     "Call",
+    "Coverage",
+    "DataSpec",
     "Detail",
     "DetailFinder",
     "Domain",
@@ -72,7 +76,9 @@ __all__ = [
     "FrozenModel",
     "Goal",
     "NetworkSettings",
+    "NodeCloud",
     "Order",
+    "Outline",
     "Output",
     "Parameter",
     "ParameterBox",
@@ -80,6 +86,7 @@ __all__ = [
     "Reduction",
     "Region",
     "Result",
+    "Run",
     "Scales",
     "Scan",
     "Spec",
@@ -108,6 +115,7 @@ __all__ = [
     "over",
     "plus",
     "rate_name",
+    "read_run",
     "scan_lines",
     "show",
     "spec_error_at",

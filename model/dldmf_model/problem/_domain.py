@@ -56,6 +56,11 @@ class Domain(ABC):
         """The names of the coordinates."""
         return ("x", "y", "z")[: len(self.intervals)]
 
+    @property
+    def grid_axes(self) -> tuple[str, ...]:
+        """The axes of `EvaluationPoints` here. A network takes features for each."""
+        return self.axes
+
     @cached_property
     def lengths(self) -> tuple[float, ...]:
         return tuple(right - left for left, right in self.intervals)

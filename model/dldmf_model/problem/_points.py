@@ -18,11 +18,12 @@ class EvaluationPoints:
     """Each block is a grid of its own times t [block, time] and, for each axis, [block, point].
 
     A grid is one block, and each scattered point is a block of size 1. Answers are laid out as
-    [mu, block, time, x] or [mu, block, time, x, y]. For a reduction there are no axes.
+    [mu, block, time, x] or [mu, block, time, x, y]. For a reduction there are no axes. Nodes and
+    sensors in a plane or a volume may be *listed*: one axis of rows, as [block, point, coordinate].
     """
 
     t: Float64[ndarray, "block time"]
-    space: Sequence[Float64[ndarray, "block _points"]]
+    space: Sequence[Float64[ndarray, "block _points ..."]]
     key: tuple[bytes, ...] | None = None
     """For a grid that is small enough to keep things for, the bytes of t and of each axis."""
     shape: tuple[int, ...] = field(init=False)
@@ -50,6 +51,10 @@ class EvaluationPoints:
     def __post_init__(self) -> None:
         sides = [axis.shape[1] for axis in self.space]
         self.shape, self.points = (*self.t.shape, *sides), math.prod(sides)
+
+    @property
+    def is_listed(self) -> bool:
+        return bool(self.space) and self.space[0].ndim == 3
 
     def coordinates(self, domain: Domain) -> Float64[ndarray, "point axis"]:
         """Every block's points in a row, folded into the domain."""

@@ -8,9 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from charset_normalizer import from_bytes
 
-from ..support import Doubles, SpecError
+from ..support import Doubles, SpecError, decode_text
 from ._boundary import Condition, RobinCondition
 from ._calculus import expand_derivatives, has_jumps, is_derivative, solve_for
 from ._domain import Domain
@@ -20,10 +19,8 @@ from ._parameters import Parameter, Region
 from ._reduction import NamedOutput
 from ._regions import Pieces
 from ._settings import NetworkSettings, TrainingSettings
-from ._spec_file import DomainTable, spec_error_at
+from ._spec_file import DomainTable, names_runs, spec_error_at
 from ._spec_reader import ReadData, SpecReader, no_files
-
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Those that Notepad offers.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +65,11 @@ class Spec:
     def coordinates(self) -> tuple[str, ...]:
         """The columns of a point: the axes, and t unless it is steady."""
         return self.axes if self.is_steady else (*self.axes, "t")
+
+    @property
+    def derivative_coordinates(self) -> tuple[str, ...]:
+        """Those along which a derivative may be asked for."""
+        return self.coordinates
 
     @cached_property
     def axes(self) -> tuple[str, ...]:
@@ -233,11 +235,14 @@ class Spec:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Spec":
         """As `parse`, from a file. Data files are found relative to it."""
-        decoded = from_bytes(Path(path).read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best()
+        from .data import DataSpec  # It is a kind of `Spec`.
+
+        text = decode_text(Path(path).read_bytes())
         try:
-            if decoded is None:
+            if text is None:
                 raise SpecError("it is not text; save it as UTF-8")
-            text = str(decoded).replace("\r\n", "\n").removeprefix("\ufeff")
+            if names_runs(text):
+                return DataSpec.from_folder(text, Path(path).parent)
             return cls.parse(text, lambda _, name: (Path(path).parent / name).read_bytes())
         except SpecError as error:
             raise SpecError(f"{path}: {error}") from None
@@ -260,4 +265,8 @@ class Spec:
 
         With no `read_data`, a field that starts from a file starts from NaN.
         """
+        from .data import DataSpec
+
+        if names_runs(text):
+            return DataSpec.from_outline_file(text, read_data or no_files)
         return cls(**SpecReader(text, read_data).entries())

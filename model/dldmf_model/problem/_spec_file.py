@@ -3,7 +3,7 @@
 import re
 import tomllib
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeVar
 
 from pydantic import ConfigDict, Discriminator, Field, Tag, ValidationError, model_validator
 
@@ -48,12 +48,13 @@ class DomainTable(FrozenModel):
 
     x: _Ends
     y: _Ends | None = None
+    z: _Ends | None = Field(None, exclude_if=_is_none)
     symmetry: Symmetry | None = Field(None, exclude_if=_is_none)
     t: _Ends | None = None
 
     @property
     def intervals(self) -> Box:
-        return (self.x,) if self.y is None else (self.x, self.y)
+        return tuple(ends for ends in (self.x, self.y, self.z) if ends is not None)
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -147,18 +148,30 @@ class SpecFile(FrozenModel):
     training: TrainingSettings = TrainingSettings()
 
 
-def read_tables(text: str) -> SpecFile:
+_Tables = TypeVar("_Tables", bound=FrozenModel)
+
+
+def names_runs(text: str) -> bool:
+    """Whether the spec has `[data]` in place of an equation."""
+    with suppress(ValueError, RecursionError):  # `read_tables` reports those.
+        return len(text) <= MAX_SPEC_LENGTH and "data" in tomllib.loads(
+            text.translate(_PASTED_SPACES)
+        )
+    return False
+
+
+def read_tables(text: str, schema: type[_Tables]) -> _Tables:
     if len(text) > MAX_SPEC_LENGTH:
         raise SpecError(f"the spec has {len(text)} characters; the limit is {MAX_SPEC_LENGTH}")
     try:
         tables = tomllib.loads(text.translate(_PASTED_SPACES))
-        return SpecFile.model_validate(tables, context=_plain_constants(tables.get("constants")))
+        return schema.model_validate(tables, context=_plain_constants(tables.get("constants")))
     except (ValueError, RecursionError) as error:
         if not isinstance(error, ValidationError):
             hint = '. Write " for a curly quote' if set("“”") & set(text) else ""
             raise SpecError(f"not valid TOML: {error}{hint}") from None
         place = ".".join(map(str, most_relevant_error(error)["loc"]))
-        raise SpecError(_line(text, place) + first_problem(error, SpecFile.model_fields)) from None
+        raise SpecError(_line(text, place) + first_problem(error, schema.model_fields)) from None
 
 
 def spec_error_at(text: str, place: str, cause: object) -> SpecError:

@@ -15,7 +15,7 @@ from ._equation import rate_name
 from ._expression import Call, Expression, call, calls, is_local, limited, names, over, total
 from ._reduction import NamedOutput, Reduction
 from ._scope import Scope
-from ._spec_file import read_tables, spec_error_at
+from ._spec_file import OutputTable, SpecFile, read_tables, spec_error_at
 
 ReadData = Callable[[str, str], bytes]
 """Gives a data file's content, from its field and the name that the spec gives it."""
@@ -39,7 +39,7 @@ class _Written(NamedTuple):
 class SpecReader:
     def __init__(self, text: str, read_data: ReadData | None) -> None:
         self._text, self._read_data = text, read_data
-        self._file = read_tables(text)
+        self._file = read_tables(text, SpecFile)
         self._domain = self._read_domain()
         self._scope = Scope(text, self._file, self._domain)
         self._data: dict[str, bytes] = {}
@@ -78,13 +78,16 @@ class SpecReader:
             "initial": tuple(self._initial(field, rate_name(field) in used) for field in fields),
             "conditions": tuple(map(self._conditions, fields)),
             "named_outputs": {
-                name: self._output(name, (*fields, *derived)) for name in file.outputs
+                name: read_output(self._text, name, table, (*fields, *derived), self._domain)
+                for name, table in file.outputs.items()
             },
             "data": self._data,
         }
 
     def _read_domain(self) -> Domain:
         file, table = self._file, self._file.domain
+        if table.z:
+            raise spec_error_at(self._text, "domain.z", "an equation can have only x and y")
         if file.boundary:
             return BoundedBox(table.intervals, table.symmetry, self._read_regions())
         needs_ends = {"domain.symmetry": table.symmetry, "regions": file.regions}
@@ -247,27 +250,30 @@ class SpecReader:
             found[side] = Condition(kind, self._scope.parse(place, getattr(table, kind)))
         return found
 
-    def _output(self, name: str, fields: tuple[str, ...]) -> NamedOutput:
-        table = self._file.outputs[name]
-        field, reduction = (
-            table.field or fields[0],
-            table.reduce and Reduction(table.reduce, table.over),
-        )
-        try:
-            if not re.fullmatch(r"\w{1,64}", name, re.ASCII):
-                raise ValueError("its name must be letters, digits and _")
-            if field not in fields:
-                raise ValueError(unknown("field", field, fields))
-            if reduction:
-                reduction.check(self._domain)
-            elif (
-                len(table.at or ()) != len(self._domain.axes)
-                or not self._domain.contains(np.array([table.at])).all()
-            ):
-                raise ValueError(f"`at` must be one point within {self._domain}")
-        except ValueError as error:
-            raise spec_error_at(self._text, f"outputs.{name}", error) from None
-        return NamedOutput(field, table.at, reduction)
+
+def read_output(
+    text: str, name: str, table: OutputTable, fields: tuple[str, ...], domain: Domain
+) -> NamedOutput:
+    """One entry of `[outputs]`."""
+    field, reduction = (
+        table.field or fields[0],
+        table.reduce and Reduction(table.reduce, table.over),
+    )
+    try:
+        if not re.fullmatch(r"\w{1,64}", name, re.ASCII):
+            raise ValueError("its name must be letters, digits and _")
+        if field not in fields:
+            raise ValueError(unknown("field", field, fields))
+        if reduction:
+            reduction.check(domain)
+        elif (
+            len(table.at or ()) != len(domain.axes)
+            or not domain.contains(np.array([table.at])).all()
+        ):
+            raise ValueError(f"`at` must be one point within {domain}")
+    except ValueError as error:
+        raise spec_error_at(text, f"outputs.{name}", error) from None
+    return NamedOutput(field, table.at, reduction)
 
 
 def _samples(content: bytes, axes: tuple[str, ...]) -> Doubles:

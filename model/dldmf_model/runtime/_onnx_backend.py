@@ -32,7 +32,7 @@ class OnnxBackend:
         self.threads, self._spec = threads or usable_cores(), spec
         self.step_size: float | None = None
         # On a plane the time goes on large products, which need no fusing.
-        example = self._example if len(spec.axes) == 1 else None
+        example = self._example if len(spec.domain.grid_axes) == 1 else None
         self._network = network = Graph(files[GRAPH], example)
         self.points_for_a_time = int(network.notes["points_for_a_time"])
         # onnxruntime's layers must fit the core's own cache. Fused ones do at any size.

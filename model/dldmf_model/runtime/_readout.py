@@ -70,7 +70,7 @@ class _Reduced(Readout):
         return output._replace(along=None).as_learned in self.channels
 
     def reducer(self, reduction: Reduction) -> NodeReducer:
-        return NodeReducer(self._basis, reduction)
+        return self._basis.reducer(reduction)
 
 
 def readout_for(spec: Spec, basis: Basis | ReducedBasis) -> Readout:

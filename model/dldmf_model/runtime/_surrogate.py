@@ -39,7 +39,7 @@ class Surrogate:
     def __init__(self, spec: Spec, basis: Basis | ReducedBasis, backend: Backend) -> None:
         self.backend, self._spec, self._basis = backend, spec, basis
         self._side = basis.sizing.side_at_once
-        self._points = self._side ** len(spec.axes)
+        self._points = self._side ** len(spec.domain.grid_axes)
         self._least_load = max(1, basis.size // _COEFFICIENTS_FOR_A_TIME)
         # Callers mostly ask on the same few grids, whose features cost as much as the rest.
         self._of_grid = lru_cache(_CACHED_AXES)(

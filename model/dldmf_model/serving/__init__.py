@@ -4,6 +4,7 @@ from ._axes import MAX_AXIS, MAX_VALUES
 from ._error_model import FACE_ROUNDING, LARGEST_ESTIMATE, log_error
 from ._model import Model, NumericalModel, is_spec_path, load
 from ._mu import MAX_BATCH
+from ._nodal_query import checker_for
 from ._options import DEFAULT_TOLERANCE
 from ._query import Query, QueryChecker
 from ._routing import Plan
@@ -23,6 +24,7 @@ __all__ = [
     "Query",
     "QueryChecker",
     "Solution",
+    "checker_for",
     "is_spec_path",
     "load",
     "log_error",

@@ -54,7 +54,7 @@ class ErrorModel:
             self._bin_ends = self._bin_ends * (1 + FACE_ROUNDING)
             self.latest = float(self._bin_ends[-1])
         self._program = cache(self._function)
-        self._bins_of_bytes = lru_cache(8)(lambda t, exact: self._bins(np.frombuffer(t), exact))
+        self._bins_of_bytes = lru_cache(8)(lambda t, exact: self._of_times(np.frombuffer(t), exact))
         self._program((Output(0),))  # Now, and not during the first request.
 
     def estimate(
@@ -74,10 +74,20 @@ class ErrorModel:
         if program is None or latest > self.latest:
             return np.full((2 * len(outputs), len(mu)), math.inf)
         if where.key:
-            bins = self._bins_of_bytes(where.key[0], exact_start)
+            of_times = self._bins_of_bytes(where.key[0], exact_start)
         else:
-            bins = self._bins(where.t, exact_start)
-        return program(mu, bins).T
+            of_times = self._of_times(where.t, exact_start)
+        return program(mu, *of_times).T
+
+    def _of_times(self, t: Doubles, exact_start: bool) -> tuple[Array, ...]:
+        """The bins, and then whatever `_is_outside` needs to know of the times."""
+        return (self._bins(t, exact_start),)
+
+    def _is_outside(self, xp: Array, mu: Array, *of_times: Array) -> Array:
+        """[mu, 1]: whether nothing was measured there."""
+        low, high = self._box
+        low, high = low - FACE_ROUNDING * abs(low), high + FACE_ROUNDING * abs(high)
+        return xp.max(xp.less(mu, low) + xp.less(high, mu), axis=-1, keepdims=True)
 
     def _bins(self, t: Doubles, exact_start: bool) -> Float32[ndarray, "1 bin"]:
         """[1, bin]: what is added to the logs, which leaves out the bins with no time in them."""
@@ -98,23 +108,24 @@ class ErrorModel:
                 columns = np.arange(len(modelled) * 2 * count).reshape(len(modelled), -1)[asked]
                 last = {key: weights[key][:, columns.ravel()] for key in ("output", "output_bias")}
                 chosen.append(weights | last)
-        low, high = self._box
         sides = dict(zip(self._parameters, self._box.T.tolist(), strict=True))
         mu = ParameterBox(self._parameters, sides).uniform(9, np.random.default_rng(0))
-        bounds = (low - FACE_ROUNDING * abs(low), high + FACE_ROUNDING * abs(high))
-        function = partial(_largest_errors, chosen, bounds)
-        return RowFunction("an error model", function, mu, self._bins(self._bin_ends[::2], False))
+        function = partial(_largest_errors, chosen, self._is_outside)
+        return RowFunction(
+            "an error model", function, mu, *self._of_times(self._bin_ends[::2], False)
+        )
 
 
 def _largest_errors(
     networks: Sequence[Mapping[str, Doubles]],
-    box: tuple[Doubles, Doubles],
+    find_outside: Callable[..., Array],
     xp: Array,
     mu: Array,
     bins: Array,
+    *of_times: Array,
 ) -> Array:
     """As `ErrorModel.estimate`, but as [mu, error]."""
-    is_outside = xp.max(xp.less(mu, box[0]) + xp.less(box[1], mu), axis=-1, keepdims=True)
+    is_outside = find_outside(xp, mu, *of_times)
     parts = []
     for weights in networks:
         logs = log_error(xp, weights, mu).reshape(len(mu), -1, 2, bins.shape[1])

@@ -88,7 +88,7 @@ class PlanExecutor:
         is_trusted = not len(rows) and query.fallback != "none" and query.field < self._field_count
         if query.is_reduced or not is_trusted:
             self._check_finite(query, values)
-        if len(rows) or not query.latest:
+        if len(rows) or (plan.exact_start and not query.latest):
             errors = self._with_rounding(query, values, errors)
         if (offset := self._offsets.get(query.field)) and not query.outputs[0].is_flux:
             values = values.astype(np.float64)

@@ -8,17 +8,19 @@ from typing import Unpack
 
 import numpy as np
 
-from ..problem import Output, Spec
+from ..problem import DataSpec, Output, Spec
 from ..runtime import Device, OnnxBackend, Surrogate, choose_device
-from ..solvers import NumericalSolver, make_solver
+from ..solvers import AbsentSolver, NumericalSolver, make_solver
 from ..spaces import make_basis
 from ..storage import Checkpoint, Store
 from ..support import CancelCheck, InvalidRequestError, never_cancelled
 from ._error_model import ErrorModel
 from ._exact_start import ExactStart
 from ._execution import PlanExecutor, Trained
+from ._from_data import CoveredErrorModel, RefusingRouter
+from ._nodal_query import checker_for
 from ._options import JacobianOptions, Mu, SolveOptions
-from ._query import Query, QueryChecker
+from ._query import Query
 from ._routing import Plan, Router
 from ._solution import Solution
 
@@ -33,21 +35,31 @@ class NumericalModel:
     """
 
     def __init__(self, spec: Spec) -> None:
+        if isinstance(spec, DataSpec):
+            raise InvalidRequestError(
+                f"{spec.name} has runs and no equation, so no solver can answer for it. Run "
+                "`dldmf train` on it, and ask for it by its name"
+            )
         self.spec, self.reference, self.region = spec, spec.name, spec.region
         self.offsets: tuple[float, ...] = ()
         """What is taken off each field before its errors are judged."""
         self._reach = -math.inf
         self._can_reduce: Callable[[Output], bool] = lambda _: False
         remedy = "it has no surrogate. Use the fallback 'solver', or run `dldmf train`"
-        self._connect(make_solver(spec), ErrorModel(spec, None), remedy, None)
+        router = Router(self.reference, spec.parameters, remedy)
+        self._connect(make_solver(spec), ErrorModel(spec, None), router, None)
 
     def _connect(
-        self, solver: NumericalSolver, error_model: ErrorModel, remedy: str, trained: Trained | None
+        self,
+        solver: NumericalSolver,
+        error_model: ErrorModel,
+        router: Router,
+        trained: Trained | None,
     ) -> None:
         self.solver, self._error_model = solver, error_model
         self._start = ExactStart(solver.spec, solver.initial)
-        self._router = Router(self.reference, self.spec.parameters, remedy)
-        self.check = QueryChecker(self.spec, trained.card.network.modes if trained else 2).check
+        self._router, self.has_solver = router, router.has_solver
+        self.check = checker_for(self.spec, trained.card.network.modes if trained else 2).check
         self.attempt = PlanExecutor(
             self.reference, self._router, solver, self._start, trained
         ).attempt
@@ -110,7 +122,7 @@ class NumericalModel:
 
 
 class Model(NumericalModel):
-    """One immutable, trained version, with the solver behind it.
+    """One immutable, trained version, with the solver behind it unless it is from data.
 
     A large solve on a CPU uses up to `threads` threads: by default, one for each core.
     """
@@ -140,16 +152,24 @@ class Model(NumericalModel):
         self._reach, self._can_reduce = math.inf, self.surrogate.can_reduce
         if self.surrogate.backend.step_size:
             self._reach = _MOST_STEPPED_HORIZONS * self.region.t_max
+        trained, scales = Trained(self.surrogate, on_cpu, card), card.scales
+        if isinstance(spec, DataSpec):
+            self._connect(
+                AbsentSolver(spec, scales.magnitude, scales.rate),
+                CoveredErrorModel(spec, checkpoint.error_model, self._can_reduce),
+                RefusingRouter(self.reference, spec, card.validation.measured),
+                trained,
+            )
+            return
         remedy = "its errors have yet to be measured again. Run `dldmf models upgrade`"
         if self.is_measured:
             remedy = (
                 f"it was trained for {self.region}. Use the fallback 'solver', or fine-tune it "
                 "there"
             )
-        solver = make_solver(centred, card.scales.magnitude, card.scales.rate)
-        trained = Trained(self.surrogate, on_cpu, card)
+        solver = make_solver(centred, scales.magnitude, scales.rate)
         error_model = ErrorModel(spec, checkpoint.error_model, self.surrogate.can_reduce)
-        self._connect(solver, error_model, remedy, trained)
+        self._connect(solver, error_model, Router(self.reference, spec.parameters, remedy), trained)
 
 
 def load(

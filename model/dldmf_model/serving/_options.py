@@ -18,6 +18,7 @@ Fallback: TypeAlias = Literal["solver", "reject", "none", "always"]
 class SolveOptions(TypedDict, total=False):
     """Give one of a grid's axes, `points`, `sensors` and `outputs`. A steady problem takes no t.
 
+    With none of them, a model from data answers on its nodes, in their own order.
     An option that is None is not given.
     """
 
@@ -25,12 +26,14 @@ class SolveOptions(TypedDict, total=False):
     """Numbers in any order, or a mapping with `start`, `stop`, `num` and `endpoint`."""
     y: Axis | None
     """The same, for a model with two space dimensions."""
+    z: Axis | None
+    """The same, for a model with three."""
     t: Axis | None
     """The same, for time."""
     points: ArrayLike | None
-    """Rows of [x, t] or [x, y, t]."""
+    """Rows of [x, t], [x, y, t] or [x, y, z, t]."""
     sensors: ArrayLike | None
-    """Rows of [x] or [x, y], with `t`."""
+    """Rows of [x], [x, y] or [x, y, z], with `t`."""
     outputs: Sequence[str] | None
     """Names from the spec's `[outputs]`, with `t`."""
     field: str | None

@@ -1,8 +1,8 @@
 """What a solve request means. Every interface's names, ranges and limits are checked here."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, Unpack, get_args
 
 import numpy as np
@@ -10,7 +10,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ..problem import EvaluationPoints, Output, Reduce, Reduction, Spec, flux_obstacle
-from ..spaces import DomainReducer, make_basis
+from ..spaces import DomainReducer, NodeReducer
 from ..support import InvalidRequestError, MuBatch, is_number, is_sequence, quote, unknown
 from ._axes import LARGEST, at_sensors, check_grid_size, extremes, grid, key_of, scattered
 from ._mu import MuChecker
@@ -18,10 +18,11 @@ from ._options import DEFAULT_OPTIONS, Fallback, JacobianOptions, Mu
 from ._reduction import PointReduction
 
 _REDUCTIONS = get_args(Reduce)
+_STEADY_TIME = np.zeros(1)
 _FALLBACKS = get_args(Fallback)
 _LARGEST_DOUBLE = np.float64(LARGEST)  # A plain float would be cast to a float32's precision.
 
-_Grid: TypeAlias = tuple[EvaluationPoints, dict[str, int], tuple[float, float]]
+Grid: TypeAlias = tuple[EvaluationPoints, dict[str, int], tuple[float, float]]
 """The points, the length of each axis, and the earliest and the latest time."""
 
 
@@ -77,10 +78,12 @@ class Query(NamedTuple):
 class QueryChecker:
     """Turns one model's requests into queries, or says what is wrong with them."""
 
-    def __init__(self, spec: Spec, modes: int) -> None:
-        """`modes` are the network's, which set what a reduction over the domain costs."""
+    def __init__(
+        self, spec: Spec, reducer: Callable[[Reduction], DomainReducer | NodeReducer]
+    ) -> None:
+        """`reducer` has the points that a reduction over the domain takes."""
         self._spec, self._mu = spec, MuChecker(spec.parameters)
-        self._reducer = cache(partial(DomainReducer, make_basis(spec, modes)))
+        self._reducer = reducer
         # Callers mostly ask on the same few grids.
         self._known_grid = lru_cache(8)(lambda key: self._checked(EvaluationPoints.of_key(key)))
 
@@ -97,7 +100,7 @@ class QueryChecker:
         if self._spec.is_steady:
             if given["t"] is not None:
                 raise InvalidRequestError(f"t was given, but {self._spec.name} is steady; drop t")
-            given["t"] = [0.0] if given["points"] is None else None
+            given["t"] = _STEADY_TIME if given["points"] is None else None
         return self._single(mu, given) if given["outputs"] is None else self._named(mu, given)
 
     def _named(self, mu: Mu, given: dict[str, Any]) -> Query:
@@ -198,11 +201,15 @@ class QueryChecker:
 
     def _where(
         self, given: dict[str, Any], rows: int, arrays: int, reduction: Reduction | None
-    ) -> _Grid:
+    ) -> Grid:
         """Where the answer is wanted. Its size is checked before any axis is built."""
         spec, is_reduced = self._spec, given["reduce"] is not None
-        if given["y"] is not None and "y" not in spec.axes:
-            raise InvalidRequestError(f"y was given, but {spec.name} has only x; drop y")
+        for name in ("y", "z"):
+            if given[name] is not None and name not in spec.axes:
+                axes_had = " and ".join(spec.axes)
+                raise InvalidRequestError(
+                    f"{name} was given, but {spec.name} has only {axes_had}; drop {name}"
+                )
         if given["points"] is not None:
             if any(given[name] is not None for name in (*spec.axes, "t", "sensors")):
                 raise InvalidRequestError("give either points or a grid's axes, but not both")
@@ -229,7 +236,7 @@ class QueryChecker:
             where, axes, times = self._known_grid(where.key) if where.key else self._checked(where)
         return where, {"t": axes["t"]} if is_reduced else axes, times
 
-    def _checked(self, where: EvaluationPoints) -> _Grid:
+    def _checked(self, where: EvaluationPoints) -> Grid:
         domain = self._spec.domain
         for axis, values in enumerate(where.space):
             extremes(domain.axes[axis], values, *domain.limits(axis))
@@ -237,8 +244,10 @@ class QueryChecker:
         return where, lengths, extremes("t", where.t, 0.0, LARGEST)
 
     def _along(self, derivatives: Sequence[str]) -> tuple[str, ...]:
-        known = self._spec.coordinates
+        known = self._spec.derivative_coordinates
         for name in derivatives:
+            if name not in known and name in self._spec.axes:
+                raise InvalidRequestError(f"{self._spec.name} has no derivatives in space")
             if name not in known:
                 raise InvalidRequestError(unknown("derivative", name, known))
         return (*self._spec.parameters, *(name for name in known if name in derivatives))

@@ -42,6 +42,8 @@ class Plan(NamedTuple):
 class Router:
     """`remedy` says why the surrogate of the model `reference` may not do, and what will."""
 
+    has_solver, _is_transient = True, True
+
     def __init__(self, reference: str, parameters: Collection[str], remedy: str) -> None:
         self._reference, self._parameters, self._remedy = reference, parameters, remedy
 
@@ -57,13 +59,19 @@ class Router:
             return _NONE
         is_kept = (query.limits() >= errors.T) & np.isfinite(errors.T)
         rows = np.flatnonzero(~is_kept.all(axis=1))
-        if len(rows) and query.fallback == "reject":
+        if len(rows) and (query.fallback == "reject" or not self.has_solver):
+            row, index = int(rows[0]), int(is_kept[rows[0]].argmin())
+            error = errors[index, row] * (query.gain if index % 2 else query.relative_gain)
             raise OutOfToleranceError(
-                f"{self._reference} cannot promise {_limit(query, is_kept[rows[0]].argmin())} "
-                f"for {self.describe(query, rows)}; {self._remedy}",
+                f"{self._reference} cannot promise {_limit(query, index)} "
+                f"for {self.describe(query, rows)}; {self._cause(query, row, error)}",
                 rows.tolist(),
             )
         return rows
+
+    def _cause(self, query: Query, row: int, error: float) -> str:
+        """Why a row is refused, whose estimated `error` is over a limit."""
+        return self._remedy
 
     def describe(self, query: Query, rows: Rows) -> str:
         """Some rows of a query, for a message."""
@@ -72,7 +80,7 @@ class Router:
         when = f"at t={query.latest:g}"
         if query.earliest < query.latest:
             when = f"at some time from t={query.earliest:g} to {query.latest:g}"
-        if "t" not in query.dims and "point" not in query.dims:
+        if "t" not in query.dims and not ("point" in query.dims and self._is_transient):
             when = "in its steady state"
         if "mu" in query.dims:
             return f"mu rows {listing(rows)} (the first is {first}) {when}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..problem import Region, Spec
+from ..problem import DataSpec, Region, Spec
 from ..storage import Checkpoint
 from ..support import InvalidRequestError, as_list, in_order, is_sequence, out_of_range_error, quote
 
@@ -42,4 +42,20 @@ def target_region(
         raise InvalidRequestError(f"t_max was given, but {spec.name} is steady; drop it")
     if not least <= t_max <= most:
         raise out_of_range_error("t_max", t_max, least, most)
-    return Region(mu=sides, t_max=t_max)
+    region = Region(mu=sides, t_max=t_max)
+    if isinstance(spec, DataSpec):
+        _check_within_data(spec, region)
+    return region
+
+
+def _check_within_data(spec: DataSpec, region: Region) -> None:
+    is_within = all(
+        parameter.range[0] <= end <= parameter.range[1]
+        for name, parameter in spec.parameters.items()
+        for end in region.mu[name]
+    )
+    if not (is_within and spec.coverage.start <= region.t_max <= spec.horizon):
+        raise InvalidRequestError(
+            f"{region} reaches outside the data, {spec.region}, and a model from data can be "
+            "tuned only on its runs. Add runs there, and train again"
+        )

@@ -8,6 +8,7 @@ from ._fourier import FourierLine, FourierPlane
 from ._initial import InitialCondition
 from ._legendre import matmul_rows
 from ._network_start import initial_spectrum
+from ._nodal import CloudReducer, basis_on, norm_weights
 from ._quadrature import panel_grid
 from ._reduced import NodeReducer, ReducedBasis, volume_weights
 from ._reductions import DomainReducer, extreme, largest_sample
@@ -31,6 +32,7 @@ __all__ = [
     "Assembly",
     "Basis",
     "CellPoints",
+    "CloudReducer",
     "DomainReducer",
     "Eigenmodes",
     "ElementSystem",
@@ -47,6 +49,7 @@ __all__ = [
     "StartReductions",
     "Unknowns",
     "WeakTerms",
+    "basis_on",
     "cross_terms",
     "extreme",
     "first_sizes",
@@ -56,6 +59,7 @@ __all__ = [
     "make_basis",
     "make_system",
     "matmul_rows",
+    "norm_weights",
     "panel_grid",
     "volume_weights",
 ]

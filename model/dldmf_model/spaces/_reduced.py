@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Float64
@@ -24,14 +24,16 @@ class ReducedBasis:
     """
 
     domain: Domain
-    nodes: Float64[ndarray, " node"]
+    nodes: Float64[ndarray, " node ..."]
     """Sorted, from one end to the other. Two that all but coincide let a function jump."""
     functions: Float[ndarray, "size node"]
     mean: Float[ndarray, "channel size"]
     spread: Float[ndarray, "channel size"]
     """The coefficients' mean over the solutions, and the scale of a network's change to it."""
 
-    sizing: ClassVar[Sizing] = INTERVAL_SIZING
+    @cached_property
+    def sizing(self) -> Sizing:
+        return INTERVAL_SIZING
 
     @property
     def size(self) -> int:
@@ -63,6 +65,9 @@ class ReducedBasis:
         self, axis: int, x: Float64[ndarray, "*batch point"]
     ) -> Float64[ndarray, "*batch feature point"]:
         return np.ascontiguousarray(self._cells(x)[1].mT)
+
+    def reducer(self, reduction: Reduction) -> "NodeReducer":
+        return NodeReducer(self, reduction)
 
 
 def volume_weights(domain: Domain, nodes: Coordinates) -> Float64[ndarray, " node"]:

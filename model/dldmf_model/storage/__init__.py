@@ -1,8 +1,8 @@
 """Checkpoints, their cards, and the store that holds them."""
 
 from ._basis_file import read_basis, write_basis
-from ._card import Card, Description, FineTuneRecord, Misses, TrainingRecord, Validation
-from ._checkpoint import BASIS, ERROR_MODEL, GRAPH, STEP_GRAPH, WEIGHTS, Checkpoint, data_file
+from ._card import Card, DataRecord, Description, FineTuneRecord, Misses, TrainingRecord, Validation
+from ._checkpoint import BASIS, ERROR_MODEL, GRAPH, RUNS, STEP_GRAPH, WEIGHTS, Checkpoint, data_file
 from ._error_file import modelled_outputs, read_error_model
 from ._store import LOCK_SECONDS, Entry, Store
 
@@ -11,10 +11,12 @@ __all__ = [
     "ERROR_MODEL",
     "GRAPH",
     "LOCK_SECONDS",
+    "RUNS",
     "STEP_GRAPH",
     "WEIGHTS",
     "Card",
     "Checkpoint",
+    "DataRecord",
     "Description",
     "Entry",
     "FineTuneRecord",

@@ -16,6 +16,18 @@ class Misses(FrozenModel):
     mu: dict[str, tuple[float, float]] = Field({}, description="Parts of ranges that hold most")
 
 
+class DataRecord(FrozenModel):
+    """For a model from data, which is compared with runs that were held out and not a solver."""
+
+    runs: int
+    nodes: int
+    t_min: float = Field(description="The first time in the data")
+    covered_share: float = Field(description="Of μ in the region that lie near enough to a run")
+    between_runs: Literal["kriging", "network"] = Field(
+        description="What predicted the held-out runs better, and so fills the gaps between runs"
+    )
+
+
 class Validation(FrozenModel):
     """How the network compared with the reference solver. The errors are those in `region`."""
 
@@ -30,6 +42,7 @@ class Validation(FrozenModel):
     limit: Literal["basis", "network", "runs"] | None = Field(
         None, description="What most of the error comes from"
     )
+    data: DataRecord | None = Field(None, exclude_if=lambda value: value is None)
 
 
 class TrainingRecord(FrozenModel):

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 
-from ..problem import Spec
+from ..problem import OUTLINE, Spec
 from ..spaces import ReducedBasis
 from ..support import Array, CheckpointError, SpecError, first_problem, quote, write_durably
 from ._basis_file import read_basis
@@ -23,6 +23,8 @@ from ._error_file import read_error_model
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"
 BASIS = "basis.safetensors"
+RUNS = "runs.safetensors"
+"""A model from data keeps its runs' coefficients, for fine-tuning."""
 GRAPH = "network.onnx"
 STEP_GRAPH = "step.onnx"
 ERROR_MODEL = "error_model.safetensors"
@@ -33,8 +35,9 @@ VERSION_LENGTH = 12
 _FILE_NAME = re.compile(r"\w+\.\w+")
 
 
-def data_file(field: str) -> str:
-    return f"initial_{field}.npy"
+def data_file(key: str) -> str:
+    """The file for an entry of `Spec.data`."""
+    return key if key == OUTLINE else f"initial_{key}.npy"
 
 
 @dataclass(frozen=True)

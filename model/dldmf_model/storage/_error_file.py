@@ -13,7 +13,7 @@ def modelled_outputs(spec: Spec) -> dict[str, list[Output]]:
     derivatives = [
         output._replace(along=along)
         for output in values
-        for along in (*spec.parameters, *spec.coordinates)
+        for along in (*spec.parameters, *spec.derivative_coordinates)
         if not (output.is_flux and along in spec.axes)
     ]
     return {"values": values, "derivatives": derivatives}

@@ -24,8 +24,10 @@ from ._errors import (
     unknown,
 )
 from ._files import move_durably, write_durably
+from ._header import Header, find_header
 from ._memory import CACHE_LINE, empty_aligned
 from ._numbers import as_list, as_rows, in_order, is_number, is_sequence, out_of_range_error
+from ._table import cell_number, decimal_mark, decode_text, table_cells
 from ._threads import parallel_for, usable_cores
 
 __all__ = [
@@ -38,6 +40,7 @@ __all__ = [
     "DeviceError",
     "DldmfError",
     "Doubles",
+    "Header",
     "InvalidRequestError",
     "ModelNotFoundError",
     "MuBatch",
@@ -51,8 +54,12 @@ __all__ = [
     "UnansweredError",
     "as_list",
     "as_rows",
+    "cell_number",
     "chunks",
+    "decimal_mark",
+    "decode_text",
     "empty_aligned",
+    "find_header",
     "finite_difference",
     "first_problem",
     "in_order",
@@ -65,6 +72,7 @@ __all__ = [
     "out_of_range_error",
     "parallel_for",
     "quote",
+    "table_cells",
     "unknown",
     "usable_cores",
     "write_durably",

@@ -75,6 +75,7 @@ def calibrate(
 @grid_options
 @_box_option
 @option("--evaluations", type=int, help="[default: 100,000, or 4,096 of a spec]")
+@option("--tolerance", type=float, default=0.01, help="For each evaluation, as in solve.")
 @option("--seed", type=click.IntRange(min=0), default=0)
 @picture_option("the indices")
 @store_option
@@ -94,6 +95,10 @@ def sensitivity(
         _print_json(asdict(found))
     else:
         click.echo(f"{found.model}, {found.evaluations:,} evaluations.")
+        if found.unvouched_share:
+            click.echo(
+                f"{found.unvouched_share:.1%} of them lie outside the data or the tolerance."
+            )
         if still := (~found.varies).sum():
             click.echo(
                 f"{still} of {found.varies.size} outputs do not vary beyond the model's "
@@ -111,7 +116,8 @@ def sensitivity(
         from .._plots import plot_sensitivity
 
         grid = {
-            key: options[key] for key in ("x", "y", "t", "reduce", "over", "sensors", "outputs")
+            key: options[key]
+            for key in ("x", "y", "z", "t", "reduce", "over", "sensors", "outputs")
         }
         anywhere = [parameter.range[0] for parameter in model.spec.parameters.values()]
         plot_sensitivity(found, model.check(anywhere, **grid), output)

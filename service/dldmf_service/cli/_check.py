@@ -9,6 +9,7 @@ from ._options import json_option
 
 if TYPE_CHECKING:
     from dldmf_model import Spec
+    from dldmf_model.problem import DataSpec
 
 
 @click.command()
@@ -19,9 +20,11 @@ def check(spec_file: str, as_json: bool) -> None:
     import orjson
 
     from dldmf_model import Spec, SpecError
+    from dldmf_model.problem import DataSpec
 
     spec = Spec.read(spec_file)
-    lines = list(_statement(spec))
+    is_from_data = isinstance(spec, DataSpec)
+    lines = list(_data_statement(spec) if isinstance(spec, DataSpec) else _statement(spec))
     if not as_json:
         click.echo("\n".join(lines))
     import dldmf_training
@@ -42,14 +45,32 @@ def check(spec_file: str, as_json: bool) -> None:
             continue
         spans = zip(spec.outputs, corner.least, corner.largest, strict=True)
         sizes = "; ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
-        click.echo(f"{mu}: {sizes} (solver error {corner.error:.0e})")
+        click.echo(
+            f"{mu}: {sizes}" + ("" if is_from_data else f" (solver error {corner.error:.0e})")
+        )
     for name, offset in zip(spec.fields, found.scales.offset, strict=False):
         if offset:
             click.echo(f"Errors in {name} are relative to its distance from {offset:.6g}.")
     where = " where the solver converges" if any(corner.failure for corner in corners) else ""
     how = "on the solver's runs" if loss == "runs" else f"with {found.network.modes} modes"
+    if is_from_data:
+        how = "on these runs"
     click.echo("\n".join([f"\nReady to train{where}, {how}.", *notes]))
     return None
+
+
+def _data_statement(spec: "DataSpec") -> Iterator[str]:
+    assert spec.dataset is not None
+    counts, coverage = sorted(len(run.t) for run in spec.dataset.runs), spec.coverage
+    yield f"{spec.name}: {len(counts)} runs of {', '.join(spec.fields)} on {spec.domain}"
+    for name, parameter in spec.parameters.items():
+        low, high = parameter.range
+        yield f"  {name} from {low:g} to {high:g}, on a {parameter.scale} scale"
+    if spec.is_steady:
+        yield "  steady"
+    else:
+        times = " to ".join(map(str, sorted({counts[0], counts[-1]})))
+        yield f"  t from {coverage.start:g} to {coverage.end:g}, with {times} times in a run"
 
 
 def _statement(spec: "Spec") -> Iterator[str]:

@@ -79,6 +79,8 @@ def evaluate(
             click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
         if found.unconverged:
             click.echo(f"{found.unconverged} μ are left out: the solver did not converge for them.")
+    if output and against and not found.worst_case:
+        raise click.UsageError("a picture of errors needs nodes on a line; drop -o")
     if output and found.worst_case:
         from .._plots import plot_errors
 

@@ -1,6 +1,7 @@
 """dldmf solve."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,8 @@ from ._options import device_option, json_option, key_option, option, store_opti
 from ._values import MU, grid_options
 
 if TYPE_CHECKING:
+    from dldmf_model import Spec
+
     from .._formats import Answer
 
 _SUFFIXES = (".npy", ".csv", ".json", ".png")
@@ -77,8 +80,8 @@ def _solve_here(store: Path | None, device: Any, name: str, request: dict[str, A
 
 def _ask_service(url: str, key: str | None, name: str, request: dict[str, Any]) -> "Answer":
     from dldmf_client import Client
-    from dldmf_model import Solution, Spec
-    from dldmf_model.serving import QueryChecker, is_spec_path
+    from dldmf_model import Solution
+    from dldmf_model.serving import checker_for, is_spec_path
 
     from .._formats import Answer
 
@@ -86,10 +89,22 @@ def _ask_service(url: str, key: str | None, name: str, request: dict[str, Any]) 
         raise click.UsageError("a spec is solved on this machine; drop --url, or train it first")
     with Client(url, api_key=key) as client:
         card = client.card(name)
-        spec = Spec.stored(card["spec"], None)
-        query = QueryChecker(spec, card["network"]["modes"]).check(**request)
-        solution = client.solve(f"{card['name']}@{card['version']}", **request)
+        reference = f"{card['name']}@{card['version']}"
+        spec = _spec_of(card, lambda: client.mesh(reference).nodes)
+        query = checker_for(spec, card["network"]["modes"]).check(**request)
+        solution = client.solve(reference, **request)
     return Answer(spec, query, Solution(**vars(solution)))
+
+
+def _spec_of(card: dict[str, Any], nodes: Callable[[], list[list[float]]]) -> "Spec":
+    """As much of a service's spec as it takes to check a request and to label the answer."""
+    from dldmf_model import Spec
+    from dldmf_model.problem import DataSpec, Outline, Region
+
+    if not card["validation"].get("data"):
+        return Spec.stored(card["spec"], None)
+    outline = Outline.of_region(Region(**card["validation"]["measured"]), nodes())
+    return DataSpec.from_outline(card["spec"], outline)
 
 
 def _deliver(answer: "Answer", output: Path | None, as_json: bool) -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @device_option
 @json_option
 def train(spec_file: str, store: Path | None, promote: bool, as_json: bool, **options: Any) -> None:
-    """Train a model from its equation, measure it against the solver, and publish it."""
+    """Train a model from its equation or its data, measure its errors, and publish it."""
     from dldmf_client.progress import ProgressBar
     from dldmf_model import Spec, Store
 
@@ -59,8 +59,11 @@ def train(spec_file: str, store: Path | None, promote: bool, as_json: bool, **op
 
 def _describe(card: "Card", is_default: bool, advice: str | None) -> None:
     measured = card.validation
+    judge = f"Against the solver on {measured.samples} μ"
+    if measured.data:
+        judge = f"On {measured.samples} of its {measured.data.runs} runs, held out"
     click.echo(
-        f"Published {card.reference}. Against the solver on {measured.samples} μ, its mean error "
+        f"Published {card.reference}. {judge}, its mean error "
         f"is {measured.mean_error:.3%} and its worst {measured.worst_error:.3%}."
     )
     if advice:

@@ -110,6 +110,7 @@ def grid_options(command: Callable[..., Any]) -> Callable[..., Any]:
         option("--over", help="The region or the boundary that --reduce is over."),
         option("--reduce", type=reductions, help="Over --x, or without it over the domain."),
         option("--t", type=AXIS, help="The same, for time, unless the problem is steady."),
+        option("--z", type=AXIS, help="The same, for a model with three."),
         option("--y", type=AXIS, help="The same, for a model with two space dimensions."),
         option("--x", type=AXIS, help="START:STOP:COUNT, or a list such as 0,0.5,5."),
     ):

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from dldmf_client.schemas import SolveRequest
 from dldmf_model import Model
+from dldmf_model.problem import NodeCloud
 
 from .._formats import JSON, json_array, raw_array
 from ._bodies import TENSOR_HEADER, read_body, validate
@@ -97,9 +98,13 @@ def inference_routes(service: SolveService) -> APIRouter:
 
 def _tensors_of(model: Model) -> dict[str, Any]:
     spec = model.spec
-    shapes = {"mu": [-1, len(spec.parameters)]} | {name: [-1] for name in (*spec.axes, "t")}
+    inputs, rank = spec.coordinates, 1 + len(spec.coordinates)
+    if isinstance(spec.domain, NodeCloud):  # It answers on its nodes.
+        inputs = inputs[len(spec.axes) :]
+        rank = 2 + len(inputs)
+    shapes = {"mu": [-1, len(spec.parameters)]} | {name: [-1] for name in inputs}
     datatype = "FP64" if any(model.card.scales.offset[:1]) else "FP32"
     return {
         "inputs": [{"name": name, "datatype": "FP64", "shape": s} for name, s in shapes.items()],
-        "outputs": [{"name": "u", "datatype": datatype, "shape": [-1] * (2 + len(spec.axes))}],
+        "outputs": [{"name": "u", "datatype": datatype, "shape": [-1] * rank}],
     }

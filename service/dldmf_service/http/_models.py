@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
-from dldmf_client.schemas import ModelList, Promotion
-from dldmf_model import Card
+from dldmf_client.schemas import Mesh, ModelList, Promotion
+from dldmf_model import Card, InvalidRequestError
+from dldmf_model.problem import NodeCloud
 
 from .._catalog import Catalog, list_models
 from ._problems import documented
@@ -27,6 +28,19 @@ def model_routes(catalog: Catalog) -> APIRouter:
     def card(model: _Reference) -> Card:
         """A version's spec, training settings and measured errors."""
         return store.read(model).card
+
+    @router.get(
+        "/{model}/mesh",
+        responses=documented(
+            _MISSING | {409: "The checkpoint is refused", 422: "The model has no nodes"}
+        ),
+    )
+    def mesh(model: _Reference) -> Mesh:
+        """The nodes of a model from data, in the order of its answers."""
+        spec = catalog.load(model).spec
+        if not isinstance(spec.domain, NodeCloud):
+            raise InvalidRequestError(f"{spec.name} has no nodes: it answers on {spec.domain}")
+        return Mesh(nodes=spec.domain.nodes.tolist())
 
     @router.post(
         "/{model}/promote",

@@ -40,7 +40,7 @@ class SolveService:
         """`read` makes the request, and runs on a thread unless its body `is_short`."""
         asked = read() if is_short else None
         model = self.catalog.loaded(asked.model) if asked else None
-        if asked and model and not _has_long_range(asked):
+        if asked and model and not (_has_long_range(asked) or _is_between_nodes(model, asked)):
             plan = _plan(model, asked)
         else:
 
@@ -72,7 +72,17 @@ class SolveService:
 
 def _has_long_range(asked: SolveRequest) -> bool:
     """A short body can ask for a long axis, which takes time to build."""
-    return any(getattr(axis, "num", 0) > INLINE_VALUES for axis in (asked.x, asked.y, asked.t))
+    return any(
+        getattr(axis, "num", 0) > INLINE_VALUES for axis in (asked.x, asked.y, asked.z, asked.t)
+    )
+
+
+def _is_between_nodes(model: Model, asked: SolveRequest) -> bool:
+    """The first such request triangulates the nodes, which can take seconds."""
+    domain = model.spec.domain
+    return len(domain.grid_axes) < len(domain.axes) and any(
+        place is not None for place in (asked.x, asked.points, asked.sensors, asked.outputs)
+    )
 
 
 def arguments_of(asked: SolveRequest) -> dict[str, Any]:

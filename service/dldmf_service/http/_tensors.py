@@ -24,7 +24,7 @@ class _Part(BaseModel):
 
 
 class Input(_Part):
-    name: Literal["mu", "x", "y", "t", "points", "sensors"]
+    name: Literal["mu", "x", "y", "z", "t", "points", "sensors"]
     shape: list[NonNegativeInt] = Field(max_length=2)
     datatype: Literal["FP16", "FP32", "FP64", "INT32", "INT64"]
     data: list[Any] | None = None

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from dldmf_client.schemas import JacobianRequest, SolveRequest
 from dldmf_model import InvalidRequestError, Model
+from dldmf_model.problem import NodeCloud
 from dldmf_model.support import Array, as_list, quote
 
 from .._formats import JSON, json_array
@@ -24,7 +25,7 @@ _DEFAULT_SIDE = 32
 def _request(
     model: Model, message: dict[str, Any], mu: Any, schema: type[SolveRequest]
 ) -> SolveRequest:
-    """`config` has a solve request's keys. With none, it is a coarse grid at the horizon."""
+    """`config` has a solve request's keys. With none, it is the nodes or a grid at the end."""
     config = message.get("config") or {}
     if not isinstance(config, dict) or {"model", "mu", "derivatives"} & set(config):
         raise InvalidRequestError(
@@ -33,12 +34,15 @@ def _request(
     for key, value in config.items():  # R wraps a scalar in a list, and MATLAB unwraps a short one.
         if key in JacobianRequest.scalar_options() and isinstance(value, list) and len(value) == 1:
             config[key] = value[0]
-        elif key in ("x", "y", "t", "outputs") and isinstance(value, (int, float, str)):
+        elif key in ("x", "y", "z", "t", "outputs") and isinstance(value, (int, float, str)):
             config[key] = [value]
     defaults: dict[str, Any] = (
-        {} if "points" in config else {"t": [model.card.validation.region.t_max]}
+        {}
+        if "points" in config or model.spec.is_steady
+        else {"t": [model.card.validation.region.t_max]}
     )
-    if not {"points", "sensors", "outputs", "reduce"} & set(config):
+    has_nodes = isinstance(model.spec.domain, NodeCloud)
+    if not (has_nodes or {"points", "sensors", "outputs", "reduce"} & set(config)):
         defaults |= zip(model.spec.axes, model.spec.domain.even_axes(_DEFAULT_SIDE), strict=True)
     return validate(defaults | config | {"model": model.reference, "mu": mu}, schema)
 

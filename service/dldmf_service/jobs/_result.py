@@ -25,21 +25,26 @@ def _advice(card: Card) -> str | None:
     measured = card.validation
     if measured.mean_error <= _ACCURATE_ENOUGH and measured.trusted_share >= _TRUSTED_ENOUGH:
         return None
-    return " ".join([_verdict(measured), *_places(measured), _remedy(card)])
+    remedy = _remedy_for_data(card) if measured.data else _remedy(card)
+    return " ".join([_verdict(measured), *_places(measured), remedy])
 
 
 def _verdict(measured: Validation) -> str:
     if measured.trusted_share >= _TRUSTED_ENOUGH:
         return f"It keeps the default tolerance, but its mean error is {measured.mean_error:.2%}."
+    outcome = "Those requests are refused" if measured.data else "The solver answers there"
     return (
         f"It is not accurate enough: its mean error is {measured.mean_error:.2%}, and for "
         f"{1 - measured.trusted_share:.0%} of μ there are times at which it misses the default "
-        "tolerance. The solver answers there."
+        f"tolerance. {outcome}."
     )
 
 
 def _places(measured: Validation) -> Iterator[str]:
-    if measured.trusted_share < _TRUSTED_ENOUGH:
+    covered = measured.data.covered_share if measured.data else 1.0
+    if covered < _TRUSTED_ENOUGH:
+        yield f"{1 - covered:.0%} of μ are outside the data, far from every run."
+    if measured.trusted_share < _TRUSTED_ENOUGH * covered:
         times = " and ".join(f"{low:.3g} to {high:.3g}" for low, high in measured.misses.times[:4])
         parts = [
             f"{name} from {low:.3g} to {high:.3g}"
@@ -49,6 +54,21 @@ def _places(measured: Validation) -> Iterator[str]:
         yield f"The misses lie {f'at t from {times}, ' if times else ''}{where}."
     if measured.unconverged:
         yield f"The solver itself fails for {measured.unconverged} of {measured.samples} μ."
+
+
+def _remedy_for_data(card: Card) -> str:
+    measured = card.validation
+    if measured.limit == "runs":
+        return (
+            "The runs are the limit, so more training will not help: add runs, above all where "
+            "requests are refused, or narrow the ranges in [parameters]."
+        )
+    if measured.limit == "basis":
+        return (
+            "The basis is the limit, so longer training will not help: train with modes above "
+            f"{card.network.modes} in [network]. If the runs are noisy, nothing will help."
+        )
+    return _remedy(card)
 
 
 def _remedy(card: Card) -> str:

@@ -9,6 +9,8 @@ const byId = (id) => document.getElementById(id);
 const spread = ([low, high], count) => Array.from({ length: count }, (_, i) => low + ((high - low) * i) / (count - 1));
 const span = (name, ends) => `${name} from ${ends.map((end) => round(end)).join(" to ")}`;
 
+const startOf = (card) => card.validation.data?.t_min ?? 0;
+
 let versions = [];
 let view = null; // { card, field, mu, t, overlay, setTime }
 let isAsking = false;
@@ -33,9 +35,10 @@ function fill(select, entries, chosen) {
 function request({ withMap }) {
   const { card, field, mu, t } = view;
   const axis = ([start, stop]) => ({ start, stop, num: card.domain.y ? 64 : 256 });
-  const map = withMap && !card.domain.y ? spread([0, Math.max(t, card.validation.region.t_max)], FRAMES) : [];
+  const map = withMap && !card.domain.y ? spread([startOf(card), Math.max(t, card.validation.region.t_max)], FRAMES) : [];
   const space = { x: axis(card.domain.x), ...(card.domain.y && { y: axis(card.domain.y) }) };
-  return { model: `${card.name}@${card.version}`, mu: { ...mu }, ...space, t: [t, ...map], field };
+  if (card.domain.z) space.z = [(card.domain.z[0] + card.domain.z[1]) / 2]; // A volume shows its middle plane.
+  return { model: `${card.name}@${card.version}`, mu: { ...mu }, ...space, ...(card.domain.t && { t: [t, ...map] }), field };
 }
 
 /** One request is under way at a time, and the last one sent is always for the current view. */
@@ -67,10 +70,11 @@ async function refresh() {
 }
 
 const solveNumerically = (body, answer) =>
-  answer.source === "solver" ? answer : solve({ ...body, t: body.t.slice(0, 1), fallback: "always" });
+  answer.source === "solver" ? answer : solve({ ...body, t: body.t?.slice(0, 1), fallback: "always" });
 
 function draw(body, answer, check) {
   const { domain } = view.card;
+  const [start, times] = [startOf(view.card), body.t ?? [0]];
   const [count, across] = [body.x.num, span("x", domain.x)];
   // A plane's profile runs along x, halfway up.
   const line = ({ u }) => spread(domain.x, count).map((_, i) => u[domain.y ? i * count + count / 2 : i]);
@@ -79,18 +83,18 @@ function draw(body, answer, check) {
   drawMap(
     domain.y
       ? { columns: count, rows: count, valueAt: (i, j) => answer.u[i * count + j], across, up: span("y", domain.y), marker: count / 2 / (count - 1) }
-      : { columns: count, rows: FRAMES, valueAt: (i, j) => answer.u[(j + 1) * count + i], across, up: span("t", [0, body.t.at(-1)]), marker: body.t[0] / body.t.at(-1) },
+      : { columns: count, rows: FRAMES, valueAt: (i, j) => answer.u[(body.t ? j + 1 : 0) * count + i], across, up: body.t ? span("t", [start, times.at(-1)]) : "steady", marker: (times[0] - start) / (times.at(-1) - start) || 0 },
   );
   byId("source").textContent = byId("source").className = answer.source;
   byId("estimate").textContent = `answered, with an estimated error of ${round(100 * answer.estimate, 2)}%`;
-  const values = Object.entries({ ...body.mu, t: body.t[0] }).map(([name, value]) => `${name} = ${value}`);
+  const values = Object.entries({ ...body.mu, ...(body.t && { t: body.t[0] }) }).map(([name, value]) => `${name} = ${value}`);
   byId("shown").textContent = `${body.field} at ${values.join(", ")}`;
 }
 
 function writeAddress() {
   const { model, mu, t, field } = request({ withMap: false });
   const named = Object.entries(mu).map(([name, value]) => [`mu.${name}`, value]);
-  const entries = [["model", model], ["field", field], ...named, ["t", t[0]], ...(view.overlay ? [["overlay", 1]] : [])];
+  const entries = [["model", model], ["field", field], ...named, ...(t ? [["t", t[0]]] : []), ...(view.overlay ? [["overlay", 1]] : [])];
   history.replaceState(null, "", `#${new URLSearchParams(entries)}`);
 }
 
@@ -106,21 +110,23 @@ async function open(reference, wanted) {
   fill(byId("version"), own.map((entry) => [entry.version, label(entry)]), card.version);
   fill(byId("field"), card.fields.map((name) => [name]), wanted.get("field"));
   byId("description").textContent = card.description;
-  byId("overlay").checked = wanted.has("overlay");
+  const isFromData = Boolean(card.validation.data); // It has no solver, and knows nothing beyond its runs.
+  Object.assign(byId("overlay"), { checked: wanted.has("overlay") && !isFromData, disabled: isFromData });
+  byId("play").disabled = !card.domain.t;
 
   const given = (name, otherwise) => (Number.isFinite(parseFloat(wanted.get(name))) ? parseFloat(wanted.get(name)) : otherwise);
-  view = { card, field: byId("field").value, mu: {}, t: given("t", round(region.t_max / 25)), overlay: wanted.has("overlay") };
+  view = { card, field: byId("field").value, mu: {}, t: given("t", round(startOf(card) + (region.t_max - startOf(card)) / 25, 7)), overlay: byId("overlay").checked };
   const sliders = card.parameters.map((name) => {
     const [[low, high], [least, most]] = [region.mu[name], measured.mu[name]];
-    const reach = [least, most + Math.max(most - least, Math.abs(most) / 2) || 1];
-    view.mu[name] = given(`mu.${name}`, low < high ? round(low + (high - low) / 20) : low);
+    const reach = isFromData ? [least, most] : [least, most + Math.max(most - least, Math.abs(most) / 2) || 1];
+    view.mu[name] = given(`mu.${name}`, low < high ? round(low + (high - low) / (isFromData ? 2 : 20)) : low);
     const onChange = (value) => ((view.mu[name] = value), refresh());
     return makeSlider({ name, reach, trained: [low, high], isLog: least > 0 && most > 20 * least, value: view.mu[name], onChange });
   });
   const onChange = (value) => ((view.t = value), refresh());
-  const time = makeSlider({ name: "t", reach: [0, 2 * region.t_max], trained: [0, region.t_max], value: view.t, onChange });
+  const time = makeSlider({ name: "t", reach: [startOf(card), (isFromData ? 1 : 2) * region.t_max || 1], trained: [startOf(card), region.t_max], value: view.t, onChange });
   view.setTime = time.set;
-  byId("sliders").replaceChildren(...[...sliders, time].map((slider) => slider.element));
+  byId("sliders").replaceChildren(...[...sliders, ...(card.domain.t ? [time] : [])].map((slider) => slider.element));
   document.querySelector("main").hidden = false;
   refresh();
 }
@@ -178,8 +184,9 @@ function play() {
   button.textContent = button.ariaPressed === "true" ? "Pause" : "Play";
   (function advance() {
     if (button.ariaPressed !== "true") return;
-    const horizon = view.card.validation.region.t_max;
-    view.t = round((view.t + horizon / 400) % horizon);
+    const start = startOf(view.card);
+    const duration = view.card.validation.region.t_max - start;
+    view.t = round(start + ((view.t - start + duration / 400) % duration || 0));
     view.setTime(view.t);
     refresh();
     requestAnimationFrame(advance);

@@ -89,7 +89,7 @@ def each(name: str, *arrays: Array) -> Array:
     return np.frompyfunc(partial(apply, name), len(arrays), 1)(*arrays)
 
 
-exp, less = partial(each, "exp"), partial(each, "less")
+exp, log, less = partial(each, "exp"), partial(each, "log"), partial(each, "less")
 
 
 def tanh(x: Array) -> Array:

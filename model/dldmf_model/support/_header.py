@@ -2,9 +2,10 @@
 
 import csv
 import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..support import InvalidRequestError, quote
+from ._errors import InvalidRequestError, quote
 
 _SEPARATORS = ",;\t| "
 _BRACKETS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]")
@@ -12,7 +13,10 @@ _PERCENT = re.compile(r"\s*[(\[]\s*%\s*[)\]]")
 _UNIT = re.compile(r"\s*(/.*|%)$")
 _MOST_ROWS_ABOVE = 200
 _SYNONYMS = {
-    "x": ("position", "distance"),
+    "x": ("position", "distance", "points:0", "points_0"),
+    "y": ("points:1", "points_1"),
+    "z": ("points:2", "points_2"),
+    "file": ("filename", "file name", "file_name", "path"),
     "t": ("time",),
     "sigma": ("σ", "std", "sd", "stdev", "stddev", "uncertainty"),
 }
@@ -27,15 +31,23 @@ class Header:
     labels: list[str]
     places: dict[str, int]
 
+    @property
+    def names(self) -> list[str]:
+        """The labels without their units."""
+        return [_UNIT.sub("", label) for label in self.labels]
 
-def find_header(lines: list[str], coordinates: tuple[str, ...], field: str) -> Header:
-    needed, nearest = (*coordinates, "u"), None
+
+def find_header(
+    lines: list[str], spellings: Mapping[str, Sequence[str]], needed: Collection[str], item: str
+) -> Header:
+    """`spellings` has the labels of each column that matters, and a row holds one `item`."""
+    nearest = None
     for number, line in enumerate(lines[:_MOST_ROWS_ABOVE]):
         bare = _BRACKETS.sub("", _PERCENT.sub("%", line)).lstrip("# ")
         for separator in _SEPARATORS:
             cells = next(csv.reader([bare], delimiter=separator, skipinitialspace=True), [])
             labels = [cell.strip() for cell in cells]
-            found = _candidates([_UNIT.sub("", label) for label in labels], coordinates, field)
+            found = _candidates([_UNIT.sub("", label) for label in labels], spellings)
             # A sentence can hold the names too; a header split by spaces holds little else.
             if separator == " " and sum(map(len, found.values())) < sum(map(bool, labels)):
                 continue
@@ -48,13 +60,12 @@ def find_header(lines: list[str], coordinates: tuple[str, ...], field: str) -> H
     if nearest:
         cause = f"Row {nearest[0] + 1}, {quote(nearest[1])}, lacks {' and '.join(nearest[2])}"
     raise InvalidRequestError(
-        f"no row names the columns {', '.join(needed)}, with one reading to a row below. {cause}"
+        f"no row names the columns {', '.join(needed)}, with one {item} to a row below. {cause}"
     )
 
 
-def _candidates(names: list[str], coordinates: tuple[str, ...], field: str) -> dict[str, list[int]]:
+def _candidates(names: list[str], spellings: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
     """The exact name wins, then a synonym, then another case: T may well be a temperature."""
-    spellings = {name: [name] for name in (*coordinates, "sigma")} | {"u": [field, "u"]}
     found: dict[str, list[int]] = {}
     for kind in ("exact", "synonym", "other case"):
         for column, own in spellings.items():
@@ -77,7 +88,4 @@ def _checked(header: Header, found: dict[str, list[int]]) -> Header:
         if others:
             raise InvalidRequestError(f"row {header.line + 1} names the column {name} twice")
         header.places[name] = place
-    is_share = {name: header.labels[place].endswith("%") for name, place in header.places.items()}
-    if is_share.get("sigma") and not is_share["u"]:
-        raise InvalidRequestError("sigma is in percent; give it in the units of the readings")
     return header

@@ -1,0 +1,155 @@
+"""The table of runs, and a run as a table with a row for each node and time."""
+
+import csv
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ...support import (
+    Array,
+    Doubles,
+    Header,
+    InvalidRequestError,
+    SpecError,
+    cell_number,
+    decimal_mark,
+    decode_text,
+    find_header,
+    listing,
+    table_cells,
+)
+from ._run import AXES, Run, find_name, place
+
+_MOST_TABLE_BYTES = 2**22
+_MOST_RUN_BYTES = 2**28
+_COUNTER = re.compile(r"|#|unnamed: \d+|(run|case|sample)?[ _]?(id|no\.?|number|index)?", re.I)
+_NUMERIC = re.compile(r"[+−-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class RunTable:
+    rows: list[int]
+    """Each run's row in the file, counted from 1."""
+    files: list[str]
+    columns: dict[str, Doubles]
+    """By parameter."""
+    ignored: list[str]
+
+
+def _lines(path: Path, most_bytes: int) -> list[str]:
+    if path.stat().st_size > most_bytes:
+        raise SpecError(f"it is over the limit of {most_bytes // 2**20} MiB for such a table")
+    if (text := decode_text(path.read_bytes())) is None or "\0" in text:
+        raise SpecError("it is not text; save it as CSV")
+    return text.split("\n")
+
+
+def _cells(lines: list[str], header: Header) -> list[tuple[int, str, str]]:
+    try:
+        cells = list(table_cells(lines, header))
+    except csv.Error as error:
+        raise SpecError(f"it is not CSV: {error}") from None
+    if not cells:
+        raise SpecError("there are no rows below the header")
+    return cells
+
+
+def _numbers(cells: list[tuple[int, str, str]]) -> dict[str, Doubles]:
+    decimal, columns = decimal_mark(cells), dict[str, list[float]]()
+    for row, name, cell in cells:
+        number = cell_number(cell, decimal, f"row {row}, column {name}")
+        columns.setdefault(name, []).append(number)
+    return {name: np.array(own) for name, own in columns.items()}
+
+
+def read_table(path: Path, chosen: Sequence[str] | None, spellings: Sequence[str]) -> RunTable:
+    """The parameters are the `chosen` columns, or else all with numbers that vary, but a counter.
+
+    A column takes one of the `spellings` if it differs from that only in case.
+    """
+    lines = _lines(path, _MOST_TABLE_BYTES)
+    try:
+        header = find_header(lines, {"file": ["file"]}, ["file"], "run")
+    except (csv.Error, InvalidRequestError):
+        raise SpecError(
+            "no row names a column `file`. It must be CSV with commas, semicolons or tabs, and "
+            "have a column for each parameter, and `file`"
+        ) from None
+    places, wanted = dict(header.places), [*(chosen or ()), *spellings]
+    for at, label in enumerate(header.names):
+        name = find_name(label, wanted, header.names) or label
+        counts = at != places["file"] and (name in wanted or not _COUNTER.fullmatch(name))
+        if counts and places.setdefault(name, at) != at:
+            raise SpecError(f"row {header.line + 1} names the column {name} twice")
+    for name in wanted:
+        if name not in places:
+            raise SpecError(f"it has no column {name}; it has {listing(header.labels)}")
+    cells = _cells(lines, replace(header, places=places))
+    numeric = chosen or {name for _, name, cell in cells if _NUMERIC.fullmatch(cell)} - {"file"}
+    columns = _numbers([cell for cell in cells if cell[1] in numeric])
+    columns = {name: columns[name] for name in chosen or columns if np.ptp(columns[name])}
+    files = {row: cell for row, name, cell in cells if name == "file"}
+    used = {places[name] for name in (*columns, "file")}
+    ignored = [name for at, name in enumerate(header.names) if name and at not in used]
+    return RunTable(list(files), list(files.values()), columns, ignored)
+
+
+def read_csv(path: Path, fields: Sequence[str]) -> Run:
+    lines = _lines(path, _MOST_RUN_BYTES)
+    spellings = {name: [name] for name in (*fields, *AXES, "t")}
+    try:
+        header = find_header(lines, spellings, ("x", *fields), "node and time")
+    except csv.Error as error:
+        raise SpecError(f"it is not CSV: {error}") from None
+    columns = _plain_numbers(lines, header) or _numbers(_cells(lines, header))
+    if "z" in columns:
+        columns.setdefault("y", np.zeros(len(columns["z"])))
+    points = np.transpose([columns[axis] for axis in AXES if axis in columns])
+    nodes, node = _in_first_order(points)
+    t, time = np.unique(columns.get("t", np.zeros(len(points))), return_inverse=True)
+
+    def at(time: int, node: int) -> str:
+        return place(nodes[node]) + (f", t={t[time]:g}" if "t" in columns else "")
+
+    if len(short := np.flatnonzero(_distinct_counts(time, node, len(t)) < len(nodes))):
+        absent = np.setdiff1d(np.arange(len(nodes)), node[time == short[0]])[0]
+        raise SpecError(f"it has no row for {at(short[0], absent)}; every time needs every node")
+    given = np.transpose([columns[field] for field in fields])
+    values = np.empty((len(t), len(fields), len(nodes)))
+    values[time, :, node] = given
+    if (differs := (values[time, :, node] != given).any(axis=1)).any():
+        row = differs.argmax()
+        raise SpecError(
+            f"it has two rows for {at(time[row], node[row])}, with different values. Are its "
+            f"coordinates and times all named x, y, z and t? It has {listing(header.labels)}"
+        )
+    return Run.checked(nodes, t, values, fields)
+
+
+def _plain_numbers(lines: list[str], header: Header) -> dict[str, Doubles] | None:
+    """The columns of a clean table, which numpy reads twenty times as fast as `_numbers` does."""
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        separator = None if header.separator == " " else header.separator
+        table = np.loadtxt(lines[header.line + 1 :], delimiter=separator, comments=None, ndmin=2)
+        if len(table) and table.shape[1] == len(header.labels) and np.isfinite(table).all():
+            return {name: table[:, at] for name, at in header.places.items()}
+    return None
+
+
+def _in_first_order(points: Doubles) -> tuple[Doubles, Array]:
+    """The distinct points in the order in which they first appear, and each row's among them."""
+    order = np.lexsort(points.T)
+    is_first = np.r_[True, np.diff(points[order], axis=0).any(axis=1)]
+    first, index = order[is_first], np.empty(len(points), np.intp)
+    index[order] = first.argsort().argsort()[is_first.cumsum() - 1]
+    return points[np.sort(first)], index
+
+
+def _distinct_counts(time: Array, node: Array, times: int) -> Array:
+    """How many nodes each time has."""
+    return np.bincount(np.unique(node * times + time) % times, minlength=times)
