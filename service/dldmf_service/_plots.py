@@ -106,7 +106,7 @@ def plot_errors(case: "Case", model: str, horizon: float, path: Path) -> None:
     _map(errors, case.t[shown], case.space, error, "error", cmap="RdBu_r", vmin=-limit, vmax=limit)
 
     def size(values: Array) -> Array:
-        return np.linalg.norm(values.reshape(len(values), -1), axis=1).clip(min=1e-30)
+        return np.linalg.norm(values.reshape(len(values), case.u[0].size), axis=1).clip(min=1e-30)
 
     later = slice(last + 1, None)
     over_time.semilogy(case.t, size(case.u - case.truth) / size(case.truth), label="surrogate")

@@ -195,4 +195,5 @@ def test_singular_values_are_tuned_on_the_checkpoints_own_runs(brick, folder):
     )
     before, after = (abs(m.solve(MU).u - _exact(MU, NODES, 0)).max() for m in (brick, Model(child)))
     assert after < before
+    assert child.card.validation.trusted_share == 1
     assert child.card.finetune.error_after < child.card.finetune.error_before / 1.5

@@ -21,9 +21,17 @@ from ._data_runs import Predictor
 _FEWEST_HELD_OUT = 3
 # The largest of n errors is exceeded once in n + 1, so it is multiplied by 1 + this / n.
 _SMALL_SAMPLE_MARGIN = 8
-_DISAGREEMENT = 1.5  # The error of a network, over its distance from the hold-out one.
+_DISAGREEMENT = 1.5  # The error of a network, over its distance from its guide.
 _LEAST_SLOPE_MARGIN = 1.5
 _STEP, _TIME_STEP = 3e-3, 0.02  # Of a range, and of the gap between two snapshots.
+
+
+def rests_on_splines(guide: Guide) -> bool:
+    """Kriging is built on them. No run tests a network between frames that all runs share."""
+    runs = guide.runs
+    return not runs.spec.is_steady and (
+        isinstance(guide, KrigingGuide) or runs.shared_times is not None
+    )
 
 
 class DataErrors:
@@ -43,11 +51,12 @@ class DataErrors:
         usual = np.nanquantile(np.where(counts, ratios, 1), guide.quantile, axis=0)
         self._for_an_exposure = guide.margin * margin * (usual + 1e-30)
 
-        # A network may do anything between frames that all runs share, and so may a spline.
         self._in_time = np.zeros((len(every), *ratios.shape[1:]))
-        if not runs.spec.is_steady and (self._is_kriged or runs.shared_times is not None):
+        if rests_on_splines(guide):
             self._in_time = between_snapshots(runs, bins, None if self._is_kriged else predict)
-        self.at_runs = bins.of_runs(runs.errors(runs.predicted(predict, every), every), every)
+        # Kriging passes through the runs, so all that it misses of them is what the basis does.
+        fitted = runs.snapshots.values if self._is_kriged else runs.predicted(predict, every)
+        self.at_runs = bins.of_runs(runs.errors(fitted, every), every)
 
     def _near(self, mu: MuBatch, by_run: Doubles) -> Doubles:
         """The largest among the runs around each μ."""
@@ -58,14 +67,9 @@ class DataErrors:
         bins, guide = self.bins, self._guide
         gap = self._for_an_exposure * guide.exposure(mu)[:, None, None, None]
         apart = bins.of_grid(self._runs.sizes(values - guide.predict(mu, bins.t)) / yardsticks)
+        local = _DISAGREEMENT * apart + self._near(mu, self.at_runs)
         # The final network imitates the kriging, whereas it improves on the hold-out one.
-        nearby = self._near(mu, self.at_runs)
-        bound = (
-            np.hypot(gap, apart)
-            if self._is_kriged
-            else np.maximum(gap, _DISAGREEMENT * apart + nearby)
-        )
-        bound = np.maximum(bound, nearby)
+        bound = np.hypot(gap, local) if self._is_kriged else np.maximum(gap, local)
         return bound + self._near(mu, self._in_time) * bins.is_between
 
     def values(self, mu: MuBatch) -> tuple[Doubles, Doubles]:

@@ -13,15 +13,18 @@ from dldmf_model import Checkpoint
 from dldmf_model.network import Blueprint, Network
 from dldmf_model.problem import DataSpec, Floors, ParameterBox, Region
 from dldmf_model.runtime import Surrogate
+from dldmf_model.serving import DEFAULT_TOLERANCE
 from dldmf_model.storage import RUNS
 from dldmf_model.support import Array, MuBatch, Rows, chunks
 
+from ._data_bins import TimeBins, between_snapshots
+from ._data_errors import rests_on_splines
 from ._data_guides import Guide, HoldOutGuide, KrigingGuide, best_kriging
 from ._data_judge import DataJudge, covered_mu, imitation_error, measured_region
 from ._data_runs import DataRuns, mean_errors, predictor_of
 from ._judge import Judge
 from ._network_size import sized_for
-from ._objective import Limit
+from ._objective import Limit, Residual
 from ._pod import Snapshots
 from ._runs_objective import RunsObjective, Targets
 from ._schedule import Schedule
@@ -30,6 +33,7 @@ _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.2, 3, 100
 _HOLD_OUT_SHARE = 0.3  # Of the minutes or the steps.
 _KRIGING_SUFFICES = 1e-3  # A network that is fitted to a few runs alone seldom does better.
 _HOLD_OUT_HANDICAP = 0.7  # The final network has more runs and more time than the hold-out one.
+_SAMPLES_AROUND_A_POINT = (48, 12)
 _KRIGED_SNAPSHOTS, _MOST_KRIGED_RUNS, _KRIGED_TIMES = 100_000, 8192, 40
 _IMITATION_GOAL, _LEAST_GOAL = 0.1, 5e-6  # The first is a share of the kriging's own error.
 _HOLD_OUT = "hold_out."
@@ -98,6 +102,13 @@ class DataObjective(_OnSnapshots):
         covered_mu(runs, region, 64, 0)  # It refuses a region in a hole of the data.
         return cls(blueprint, region, _stored_guide(blueprint, runs, arrays))
 
+    def sample(
+        self, shape: tuple[int, int], rng: np.random.Generator, window: float = 1.0
+    ) -> Residual:
+        """A point has no run of its own, so the loss there needs all of those around it."""
+        is_wider = self._hold_out and self.region.is_point
+        return super().sample(_SAMPLES_AROUND_A_POINT if is_wider else shape, rng, window)
+
     def error(self, network: Network) -> float:
         """The kriging lies within the basis, so nothing keeps a network from imitating it."""
         return super().error(network) if self._hold_out else self._held_out.errors(network).mean()
@@ -125,11 +136,20 @@ class DataObjective(_OnSnapshots):
         rms = guide.errors[..., 1] * runs.own_yardsticks[guide.rows, ..., 1]
         squares = np.square(rms * runs.snapshots.weights[guide.rows]).sum(axis=2)
         unseen, fitted = np.sqrt(squares.mean(axis=1)).mean(), self._held_out.errors(network).mean()
+        if self._has_too_few_snapshots():
+            return "runs"
         if self.truncation > max(fitted, unseen / math.sqrt(2)):
             return "basis"
         if self._hold_out:
             fitted = np.median(self._targets.errors(self._hold_out.network))
         return "runs" if unseen > (2 if self._hold_out else 1) * fitted else "network"
+
+    def _has_too_few_snapshots(self) -> bool:
+        runs = self.runs
+        if not rests_on_splines(self._guide):
+            return False
+        errors = between_snapshots(runs, TimeBins(runs, self.region.t_max), None)
+        return bool(np.nanmedian(np.fmax.reduce(errors, axis=(1, 2, 3))) > DEFAULT_TOLERANCE / 3)
 
     def judge(self, samples: int | None = None, minutes: float = math.inf) -> Judge:
         scales = self.blueprint.scales

@@ -175,7 +175,7 @@ class DataRuns:
         return np.concatenate([predict(runs.mu[row, None], runs.t[row]) for row in rows])
 
     def errors(
-        self, predicted: Float64[ndarray, "mu time field size"], rows: Rows
+        self, predicted: Float[ndarray, "mu time field size"], rows: Rows
     ) -> Float64[ndarray, "mu time field 2"]:
         """Against the runs on their nodes, each relative to its yardstick."""
         inside, lost = self.sizes(predicted - self.snapshots.values[rows]), self.lost[rows]

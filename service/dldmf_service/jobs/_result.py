@@ -60,8 +60,8 @@ def _remedy_for_data(card: Card) -> str:
     measured = card.validation
     if measured.limit == "runs":
         return (
-            "The runs are the limit, so more training will not help: add runs, above all where "
-            "requests are refused, or narrow the ranges in [parameters]."
+            "The runs are the limit, so more training will not help: add runs where requests are "
+            "refused, or snapshots if that is between their times."
         )
     if measured.limit == "basis":
         return (

@@ -42,11 +42,11 @@ class Run:
         if not (is_valid := np.isfinite(t) & (t >= 0)).all():
             raise SpecError(f"it has the time {t[is_valid.argmin()]:g}; times must be 0 or more")
         if not (is_valid := abs(values) < _LARGEST_VALUE).all():
-            time, field, node = np.unravel_index(is_valid.argmin(), values.shape)
+            time, field, node = map(int, np.unravel_index(is_valid.argmin(), values.shape))
             value, when = values[time, field, node], f", t={t[time]:g}" if len(t) > 1 else ""
             shown = "NaN" if np.isnan(value) else f"{value:g}"
             raise SpecError(
-                f"{fields[int(field)]} is {shown} at {place(nodes[node])}{when}; every value must be "
+                f"{fields[field]} is {shown} at {place(nodes[node])}{when}; every value must be "
                 f"finite and below {_LARGEST_VALUE:g}. Mend the run, or drop its row"
             )
         times, first, inverse = np.unique(t, return_index=True, return_inverse=True)
