@@ -9,10 +9,12 @@ import httpx
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from playwright.sync_api import expect, sync_playwright
 
 import dldmf_model
 from benchmarks.data_sets import FRONT, DataSet
 from benchmarks.from_data import estimates_and_errors
+from benchmarks.servers import QUIET_BROWSER
 from dldmf_client import Client
 from dldmf_model import InvalidRequestError, Model, OutOfToleranceError, Readings, Spec, Store
 from dldmf_model.serving import target_region
@@ -63,6 +65,12 @@ def wave(folder):
 
     spec = Spec.read(Cut(**vars(WAVE)).write(folder, WAVE.design(), "[training]\nsamples = 256"))
     return train(spec, Store(folder / "store"), steps=1500, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with Server(folder / "store") as running:
+        yield running
 
 
 def command(folder, *arguments):
@@ -142,9 +150,9 @@ def test_the_commands(brick, folder):
     np.testing.assert_allclose(found["total"]["overall"], [0, 1], atol=0.03)  # x is 0 there.
 
 
-def test_the_service(brick, folder):
+def test_the_service(brick, folder, server):
     u = brick.solve(MU).u
-    with Server(folder / "store") as server, Client(server.url) as client:
+    with Client(server.url) as client:
         np.testing.assert_array_equal(client.mesh("brick").nodes, NODES)
         np.testing.assert_allclose(client.solve("brick", MU).u, u)
         assert client.jacobian("brick", MU, x=[0.5], y=[0.5], z=[0, 1]).jacobian.shape == (
@@ -166,6 +174,20 @@ def test_the_service(brick, folder):
             post("/v2/models/brick/infer", inputs=[tensor])["outputs"][0]["data"], u
         )
         assert "cannot name a file" in post("/v1/train", spec=brick.card.spec)["detail"]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_the_explorer_shows_them(brick, wave, server):
+    faults = []
+    with sync_playwright() as playwright:
+        chromium = shutil.which("chromium")
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER).new_page()
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.goto(f"{server.url}/#model=brick&mu.a=1&mu.b=1.3")
+        expect(page.locator("#shown")).to_have_text("u at a = 1, b = 1.3", timeout=20_000)
+        page.goto(f"{server.url}/#model=front&t=3")
+        expect(page.locator("#problem")).to_contain_text("outside the data", timeout=20_000)
+    assert not faults
 
 
 def test_a_front_in_time_keeps_its_estimate(wave, folder):

@@ -28,7 +28,8 @@ from ._run import AXES, Run, find_name, place
 _MOST_TABLE_BYTES = 2**22
 _MOST_RUN_BYTES = 2**28
 _COUNTER = re.compile(r"|#|unnamed: \d+|(run|case|sample)?[ _]?(id|no\.?|number|index)?", re.I)
-_NUMERIC = re.compile(r"[+−-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
+# A column with `5 m/s` in it must be refused, and not taken for a comment.
+_NUMERIC = re.compile(r"[+−-]?[.,]?\d.*")
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,11 @@ def read_table(path: Path, chosen: Sequence[str] | None, spellings: Sequence[str
             raise SpecError(f"it has no column {name}; it has {listing(header.labels)}")
     cells = _cells(lines, replace(header, places=places))
     numeric = chosen or {name for _, name, cell in cells if _NUMERIC.fullmatch(cell)} - {"file"}
-    columns = _numbers([cell for cell in cells if cell[1] in numeric])
+    try:
+        columns = _numbers([cell for cell in cells if cell[1] in numeric])
+    except InvalidRequestError as error:
+        hint = "" if chosen else ". To leave a column out, list the `parameters` in [data]"
+        raise SpecError(f"{error}{hint}") from None
     columns = {name: columns[name] for name in chosen or columns if np.ptp(columns[name])}
     files = {row: cell for row, name, cell in cells if name == "file"}
     used = {places[name] for name in (*columns, "file")}
