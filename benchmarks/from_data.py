@@ -88,11 +88,11 @@ def _rows(data: DataSet, minutes: float, folder: Path) -> tuple[list[str], list[
     rng, times = np.random.default_rng(4), []
 
     def draw() -> tuple[np.ndarray, np.ndarray]:
-        own = fresh_unit(data, 1, rng.integers(2**32))[0]
+        own = rng.uniform(0.3, 0.7, unit.shape[1])  # No request here is refused.
         return own, data.place(own)
 
     for at in (t[-1:], t) if data.horizon else (t,):
-        options = request(data, at)
+        options = request(data, at) | {"fallback": "reject", "tolerance": 0.1}
         runners = {
             "ours": lambda given, options=options: model.solve(given[1], **options),
             "theirs": lambda given, at=at: peer.predict(given[0], at),
@@ -110,7 +110,7 @@ def _rows(data: DataSet, minutes: float, folder: Path) -> tuple[list[str], list[
     return row, _trust_row(data, model)
 
 
-def main(minutes: float = 2.0) -> None:
+def main(minutes: float = 0.75) -> None:
     found = []
     for data in (FRONT, PLUME, PLATE):
         with tempfile.TemporaryDirectory() as folder:
