@@ -108,7 +108,9 @@ def _approximations(
             tuned.set_params(**dict.fromkeys(bounds, "fixed"))
             yield "GPR", f"{name}, tuned on {modes} modes", GPR(tuned, True, 0)
     if minutes:
-        yield "ANN", "3 layers of 64", _ScaledAnn(60 * minutes)
+        # On few runs a long training overfits, so a short one is tried too.
+        for seconds in (60 * minutes, *(() if is_large else (0.4, 1.2, 4))):
+            yield "ANN", f"3 layers of 64, {seconds:g} s", _ScaledAnn(seconds)
 
 
 class _ScaledAnn(ANN):

@@ -1,4 +1,4 @@
-"""Models from data beside EZyRB, on the same runs: python -m benchmarks.from_data [MINUTES]."""
+"""Models from data beside EZyRB: python -m benchmarks.from_data [MINUTES [front|plume|plate]]."""
 
 import sys
 import tempfile
@@ -110,19 +110,19 @@ def _rows(data: DataSet, minutes: float, folder: Path) -> tuple[list[str], list[
     return row, _trust_row(data, model)
 
 
-def main(minutes: float = 0.75) -> None:
+def main(minutes: str = "0.75", *names: str) -> None:
     found = []
-    for data in (FRONT, PLUME, PLATE):
+    for data in (own for own in (FRONT, PLUME, PLATE) if own.name in names or not names):
         with tempfile.TemporaryDirectory() as folder:
-            found.append(_rows(data, minutes, Path(folder)))
+            found.append(_rows(data, float(minutes), Path(folder)))
     accuracy, trust = zip(*found, strict=True)
     header = ["60 runs, 3 parameters", "dldmf", "RBF", "GPR", "ANN", "dldmf / best"]
     header += ["µs for one time: dldmf / best", f"µs for {_FRAMES} times"]
-    note = f"`python -m benchmarks.from_data {minutes:g}`, on one of {machine()}."
-    publish("from-data.md", "accuracy", header, accuracy, note)
+    note = f"`python -m benchmarks.from_data {minutes}`, on one of {machine()}."
+    publish("from-data.md", "accuracy", header, accuracy, note, merge=True)
     header = ["", "answered at 1%", "at 5%", "over their tolerance", "estimate / error, median"]
-    publish("from-data.md", "trust", header, trust)
+    publish("from-data.md", "trust", header, trust, merge=True)
 
 
 if __name__ == "__main__":
-    main(*map(float, sys.argv[1:]))
+    main(*sys.argv[1:])

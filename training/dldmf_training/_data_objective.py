@@ -30,7 +30,7 @@ from ._runs_objective import RunsObjective, Targets
 from ._schedule import Schedule
 
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.2, 3, 100
-_HOLD_OUT_SHARE = 0.3  # Of the minutes or the steps.
+_SHARE_OF_TIME = 0.3  # For the hold-out network.
 _KRIGING_SUFFICES = 1e-3  # A network that is fitted to a few runs alone seldom does better.
 _HOLD_OUT_HANDICAP = 0.7  # The final network has more runs and more time than the hold-out one.
 _SAMPLES_AROUND_A_POINT = (48, 12)
@@ -189,11 +189,11 @@ def _train_hold_out(
     settings, count = blueprint.training, len(runs.lost)
     held = int(np.clip(round(_HELD_OUT_SHARE * count), _FEWEST_HELD_OUT, _MOST_HELD_OUT))
     order = np.random.default_rng([settings.seed, 7]).permutation(count)
-    steps = settings.steps and math.ceil(_HOLD_OUT_SHARE * settings.steps)
+    steps = settings.steps and math.ceil(_SHARE_OF_TIME * settings.steps)
     blueprint = replace(blueprint, training=settings.with_changes(steps=steps))
     objective = _OnSnapshots(blueprint, runs.spec.region, runs, runs.snapshots, order[held:])
     network = Network(blueprint)
-    for fraction in Schedule(network, objective, _HOLD_OUT_SHARE * settings.minutes).run():
+    for fraction in Schedule(network, objective, _SHARE_OF_TIME * settings.minutes).run():
         report(fraction)
     return HoldOutGuide(runs, network, np.sort(order[:held]))
 

@@ -52,7 +52,13 @@ class _Kernels(torch.nn.Module):
         return _LEAST_NUGGET + (2 * self.log_nugget).exp()
 
     def factor(self, unit: Tensor) -> Float64[Tensor, "kernel point point"]:
-        return torch.linalg.cholesky(self(unit, unit) + self.nugget * torch.eye(len(unit)))
+        matrix, ridge = self(unit, unit), self.nugget * torch.eye(len(unit))
+        # Among many close points, rounding can outweigh the nugget.
+        for gain in (1, 1e2, 1e4):
+            factor, failures = torch.linalg.cholesky_ex(matrix + gain * ridge)
+            if not failures.any():
+                return factor
+        return torch.linalg.cholesky(matrix + 1e6 * ridge)
 
     def cost(self, unit: Tensor, scores: Tensor, group: Tensor) -> Tensor:
         """The negative log posterior, with each component's variance at its best."""

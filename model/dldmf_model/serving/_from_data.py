@@ -65,7 +65,7 @@ class RefusingRouter(Router):
     def __init__(self, reference: str, spec: DataSpec, measured: Region) -> None:
         super().__init__(reference, spec.parameters, "")
         self._coverage, self._measured = spec.coverage, measured
-        self._is_transient = not spec.is_steady
+        self._is_steady = spec.is_steady
 
     def _cause(self, query: Query, row: int, error: float) -> str:
         coverage, mu = self._coverage, query.mu[row]

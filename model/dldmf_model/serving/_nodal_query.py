@@ -7,10 +7,12 @@ import numpy as np
 
 from ..problem import DataSpec, EvaluationPoints, Reduction, Spec
 from ..spaces import CloudReducer, DomainReducer, make_basis
-from ..support import Doubles, InvalidRequestError
+from ..support import Doubles, InvalidRequestError, TooLargeError
 from ._axes import LARGEST, at_sensors, check_grid_size, extremes, grid, key_of
 from ._options import Mu
 from ._query import Grid, Query, QueryChecker
+
+_MOST_POINTS = 1_000_000
 
 
 class NodalQueryChecker(QueryChecker):
@@ -32,6 +34,10 @@ class NodalQueryChecker(QueryChecker):
         query = super()._single(mu, given)
         if len(query.where.space) < 2:
             return query
+        if (count := len(query.where.t) * query.where.points) > _MOST_POINTS:
+            raise TooLargeError(
+                f"that is {count:,} points between nodes; the limit is {_MOST_POINTS:,}. Split them"
+            )
         points = query.where.coordinates(self._domain)
         self._check_inside(points.tobytes())
         listed = points.reshape(len(query.where.t), -1, points.shape[1])

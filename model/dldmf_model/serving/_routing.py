@@ -42,7 +42,9 @@ class Plan(NamedTuple):
 class Router:
     """`remedy` says why the surrogate of the model `reference` may not do, and what will."""
 
-    has_solver, _is_transient = True, True
+    has_solver = True
+    _is_steady = False
+    """Scattered points hide whether there is a t, unless this says so."""
 
     def __init__(self, reference: str, parameters: Collection[str], remedy: str) -> None:
         self._reference, self._parameters, self._remedy = reference, parameters, remedy
@@ -80,7 +82,7 @@ class Router:
         when = f"at t={query.latest:g}"
         if query.earliest < query.latest:
             when = f"at some time from t={query.earliest:g} to {query.latest:g}"
-        if "t" not in query.dims and not ("point" in query.dims and self._is_transient):
+        if self._is_steady or {"t", "point"}.isdisjoint(query.dims):
             when = "in its steady state"
         if "mu" in query.dims:
             return f"mu rows {listing(rows)} (the first is {first}) {when}"

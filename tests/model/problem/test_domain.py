@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dldmf_model.problem import NodeCloud
 from dldmf_model.problem._domain import BoundedBox, PeriodicBox
 
 DOMAINS = [
@@ -12,6 +13,8 @@ DOMAINS = [
     PeriodicBox(((1.0, 3.0), (-4.0, 0.5))),
     BoundedBox(((1.0, 3.0),)),
     BoundedBox(((1.0, 3.0),), "sphere", (("core", ((1.0, 1.5),)),)),
+    NodeCloud.of(np.array([[3.0], [1.0], [1.2]])),
+    NodeCloud.of(np.indices((5, 9)).reshape(2, -1).T - 2.0),
 ]
 every_domain = pytest.mark.parametrize("domain", DOMAINS, ids=str)
 
@@ -34,7 +37,7 @@ def test_a_point_that_it_contains_folds_to_one_with_the_same_solution(domain, co
             )
     else:
         assert not is_inside
-        assert domain.boundaries
+        assert not domain.is_periodic
 
 
 @every_domain
