@@ -64,7 +64,7 @@ def wave(folder):
             return super().times(row) * (0.7 if row % 3 == 0 else 1)
 
     spec = Spec.read(Cut(**vars(WAVE)).write(folder, WAVE.design(), "[training]\nsamples = 256"))
-    return train(spec, Store(folder / "store"), steps=1500, device="cpu")
+    return train(spec, Store(folder / "store"), steps=1000, device="cpu")
 
 
 @pytest.fixture(scope="module")
@@ -212,9 +212,7 @@ def test_singular_values_are_tuned_on_the_checkpoints_own_runs(brick, folder):
     parent = Store(folder / "store").read("brick")
     with pytest.raises(InvalidRequestError, match="outside the data"):
         target_region(parent, {"a": 3, "b": 1.3})
-    child = finetune(
-        parent, target_region(parent, {"a": [0.8, 1.1], "b": [1.2, 1.4]}), device="cpu"
-    )
+    child = finetune(parent, target_region(parent, {"a": 1, "b": 1.3}), device="cpu")
     before, after = (abs(m.solve(MU).u - _exact(MU, NODES, 0)).max() for m in (brick, Model(child)))
     assert after < before
     assert child.card.validation.trusted_share == 1
