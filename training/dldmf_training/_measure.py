@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import safetensors.numpy
 
-from dldmf_model.problem import Errors, Region, Spec
+from dldmf_model import Spec
+from dldmf_model.problem import Errors, Region
 from dldmf_model.runtime import Surrogate
 from dldmf_model.serving import DEFAULT_TOLERANCE, log_error
 from dldmf_model.solvers import transport_speeds

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+from jaxtyping import Float
+from numpy import ndarray
 
 from dldmf_model import Spec
 from dldmf_model.problem import (
@@ -93,16 +95,12 @@ def run_pilot(spec: Spec, workers: Workers) -> Pilot:
     if not runs:
         raise refusal(spec, spec.places[0], "the solver fails", mu[0], str(corners[0].failure))
 
-    scales = scales_of(spec, volume_weights(spec.domain, x), runs, restarts)
-    by_span = [
-        (
-            u
-            / np.maximum(np.ptp(u, axis=(1, 2)), ERROR_FLOOR * np.array(scales.magnitude))[
-                :, None, None
-            ]
-        )
-        for _, u in runs
-    ]
+    scales = scales_of(spec, weights := volume_weights(spec.domain, x), runs, restarts)
+    cycles = np.array([_cycles(u[: len(spec.fields)], weights) for _, u in runs])
+    has_run = [corner.failure is None for corner in corners]
+    scales = _with_exponents(spec, scales, mu[: len(corners)][has_run], cycles)
+    floor = ERROR_FLOOR * np.array(scales.magnitude)[:, None, None]
+    by_span = [u / np.maximum(np.ptp(u, axis=(1, 2), keepdims=True), floor) for _, u in runs]
     nodes = choose_nodes(pieces, np.concatenate([u.reshape(-1, len(x)) for u in by_span]))
     return Pilot(scales, nodes, corners[: len(shown)])
 
@@ -176,14 +174,12 @@ def scales_of(
     )
     if spec.is_steady:
         return found
-    cycles, rates = [], []
+    rates = []
     for t, u in runs:
         moves = abs(np.diff(u[:count], axis=1)) @ weights
-        cycles.append(
-            np.nan_to_num(moves.sum(axis=1) / (2 * np.ptp(u[:count], axis=1) @ weights)).max()
-        )
         path = (moves / magnitude[:count, None]).sum(axis=0).cumsum()
         rates.append(1 / t[1 + path.searchsorted(path[-1] / 2)])
+    cycles = [_cycles(u[:count], weights) for _, u in runs]
     return found.model_copy(
         update={
             "rate": float(np.clip(np.median(rates) * spec.horizon, 3, _MOST_TIME_SCALES))
@@ -192,4 +188,26 @@ def scales_of(
             "earliest": _EARLIEST * spec.horizon,
             "cycles": float(max(cycles)) if max(cycles) > _SWINGING + len(restarts) / 2 else 0.0,
         }
+    )
+
+
+def _cycles(u: Float[ndarray, "field time point"], weights: Doubles) -> float:
+    """How often a field swings through its range and back."""
+    moves = abs(np.diff(u, axis=1)).sum(axis=1) @ weights
+    return float(np.nan_to_num(moves / (2 * np.ptp(u, axis=1) @ weights)).max())
+
+
+def _with_exponents(spec: Spec, scales: Scales, mu: MuBatch, cycles: Doubles) -> Scales:
+    """A power law for the cycles, in the positive parameters. It is 1 where each is largest."""
+    low, high = np.transpose([parameter.range for parameter in spec.parameters.values()])
+    if not scales.cycles or len(mu) < len(low) + 3 or not cycles.all():
+        return scales
+    logs = np.c_[np.log(np.where(low > 0, mu / high, 1)), np.ones(len(mu))]
+    *exponents, at_largest = np.linalg.lstsq(logs, np.log(cycles))[0]
+    # The laws of physics mostly have halves for powers.
+    halves = (np.round(2 * np.array(exponents)) / 2).tolist()
+    if not any(halves):
+        return scales
+    return scales.model_copy(
+        update={"exponents": tuple(halves), "cycles": float(np.exp(at_largest))}
     )

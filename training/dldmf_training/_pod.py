@@ -21,6 +21,7 @@ _MOST_VALUES = 6e7  # Of the snapshots that the basis is taken from.
 _TRUNCATION = 1e-5
 _FEWEST_MODES, _MOST_MODES = 4, 96
 _RMS_FOR_A_SPAN = 3.0  # The RMS error is usually so much smaller than the largest.
+_DEEPEST_DIP = 0.3
 _LEAST_SPAN = 0.03  # Of the typical size.
 
 
@@ -39,7 +40,9 @@ class Snapshots:
         weights, values = [], []
         for output, result in solutions.results.items():
             magnitude = 0 if output.is_flux else solutions.floors.magnitude[output.field]
-            own = loss_weights(result.span[:, None], solutions.rms(output), magnitude)
+            own = loss_weights(
+                result.span[:, None], _without_dips(solutions.rms(output)), magnitude
+            )
             is_good = (result.rms_error <= CONVERGED) & np.isfinite(result.value).all(axis=2)
             weights.append(np.where(is_good, own, 0))
             values.append(np.where(is_good[..., None], result.value, 0))
@@ -69,6 +72,12 @@ class Snapshots:
             lost**2 @ norm_weights(basis.domain, basis.nodes) * self.weights.astype(float) ** 2
         )
         return np.sqrt(squares.sum(axis=2).mean(axis=1))
+
+
+def _without_dips(rms: Float64[ndarray, "mu time"]) -> Float64[ndarray, "mu time"]:
+    """A wave passes through zero for an instant, which must not outweigh all other times."""
+    before, after = np.fmax.accumulate(rms, axis=1), np.fmax.accumulate(rms[:, ::-1], axis=1)
+    return np.maximum(rms, _DEEPEST_DIP * np.minimum(before, after[:, ::-1]))
 
 
 def loss_weights(span: Doubles, rms: Doubles, magnitude: Doubles | float) -> Doubles:

@@ -12,6 +12,7 @@ from ._objective import Objective
 
 _FIRST_ROUND = 1500
 _GROWTH = 2.5
+_WELL_FITTED = 6000  # Steps.
 # A round that ends this far off has found a wrong solution, so the next starts again from t = 0.
 _LOST = 0.05
 
@@ -40,6 +41,10 @@ class Schedule:
     def _begin(self, plan: _Round) -> None:
         minutes = max(1e-9, self._minutes - plan.seconds_before / 60)
         settings = self._settings.model_copy(update={"steps": plan.steps, "minutes": minutes})
+        if settings.loss == "runs" and plan.steps_before > _WELL_FITTED:
+            # The full rate would undo most of what the earlier rounds have learned.
+            rate = settings.peak_rate * (_WELL_FITTED / plan.steps_before) ** 0.7
+            settings = settings.with_changes(learning_rate=rate)
         self._round = plan
         self._descent = Descent(
             self._network, self._objective, settings, drawn=plan.steps_before, grows=plan.grows

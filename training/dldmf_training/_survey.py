@@ -32,6 +32,7 @@ from ._workers import Workers
 
 _NO_EFFECT = 1e-7  # Of the span.
 _FOR_RUNS = {"batch": 192, "times": 2, "learning_rate": 0.012, "betas": (0.95, 0.98)}
+_FOR_WAVES = {"focus": "even", "learning_rate": 0.004}
 
 
 def survey(spec: Spec, workers: Workers | None = None) -> Survey:
@@ -78,9 +79,9 @@ def _survey_for_runs(spec: Spec, workers: Workers) -> Survey:
 def _for_runs(spec: Spec, scales: Scales) -> tuple[NetworkSettings, TrainingSettings]:
     given = spec.network
     chosen = {"dynamics": given.dynamics or "relaxing"}
-    focus = "even" if scales.cycles else "early"
+    defaults = _FOR_RUNS | (_FOR_WAVES if scales.cycles else {"focus": "early"})
     own = spec.training.model_dump(exclude_unset=True) | {"loss": "runs"}
-    training = TrainingSettings().with_changes(**_FOR_RUNS, focus=focus).with_changes(**own)
+    training = TrainingSettings().with_changes(**defaults).with_changes(**own)
     training = training.with_changes(batch=training.batch or _FOR_RUNS["batch"])
     return given.model_copy(update=chosen), training
 

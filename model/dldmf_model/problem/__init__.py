@@ -41,7 +41,7 @@ from ._start_formulas import StartFormulas
 from ._tape import Tape
 from ._weak_form import ELEMENT_SIZE, WeakForm, normal_name, weak_form
 from ._well_posed import flux_obstacle, missing_conditions
-from .data import OUTLINE, Coverage, DataSpec, NodeCloud, Outline, Run, read_run
+from .data import OUTLINE, DataSpec, NodeCloud, Outline, read_run
 from .detail import (
     Detail,
     DetailFinder,
@@ -62,7 +62,6 @@ __all__ = [
     "OUTLINE",
     "PIECEWISE",
     "Call",
-    "Coverage",
     "DataSpec",
     "Detail",
     "DetailFinder",
@@ -86,7 +85,6 @@ __all__ = [
     "Reduction",
     "Region",
     "Result",
-    "Run",
     "Scales",
     "Scan",
     "Spec",

@@ -110,6 +110,7 @@ class Scales(FrozenModel):
     restarts: tuple[float, ...] = Field((), description="The times at which a load jumps")
     earliest: float = Field(0, description="Runs begin this long after t = 0 and each restart")
     cycles: float = Field(0, description="How often the quickest solution swings back and forth")
+    exponents: tuple[float, ...] = Field((), description="Its frequency goes as μ to these powers")
     amplitude: tuple[float, ...] = Field(
         (),
         description="The solution's size, as factors of each parameter over its largest, and of 1",

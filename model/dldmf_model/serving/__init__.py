@@ -6,7 +6,7 @@ from ._model import Model, NumericalModel, is_spec_path, load
 from ._mu import MAX_BATCH
 from ._nodal_query import checker_for
 from ._options import DEFAULT_TOLERANCE
-from ._query import Query, QueryChecker
+from ._query import Query
 from ._routing import Plan
 from ._solution import Solution
 from ._target import sides_of, target_region
@@ -22,7 +22,6 @@ __all__ = [
     "NumericalModel",
     "Plan",
     "Query",
-    "QueryChecker",
     "Solution",
     "checker_for",
     "is_spec_path",

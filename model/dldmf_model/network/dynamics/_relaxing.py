@@ -11,6 +11,7 @@ from .._parts import Blueprint, Dynamics, Encoded
 
 _SLOWEST = 0.3  # Over the horizon.
 _LARGEST_LOG = 12.0  # Keeps a rate finite for any μ.
+_LEAST_SHARE = 1e-3  # Of a parameter's largest value.
 _FOR_FRONTS = (0.6, 200.0, 2.0)  # The least and the most radians in the horizon, and in a decay.
 _FOR_WAVES = (0.15, 2.5)  # As multiples of the solution's own frequency.
 
@@ -40,6 +41,8 @@ class RelaxingDynamics(Dynamics):
         *turns, quality = _FOR_FRONTS
         log_turns = torch.linspace(math.log(turns[0]), math.log(turns[1]), pairs)
         log_damping = 0.3 * torch.randn(pairs) - math.log(quality)
+        # Every third pair lasts, for the ripples that a dispersive wave sheds.
+        log_damping[::3] = torch.minimum(log_damping, -log_turns)[::3]
         if scales.cycles:
             log_turns = (2 * math.pi * scales.cycles * torch.linspace(*_FOR_WAVES, pairs)).log()
             log_damping = math.log(_SLOWEST) - log_turns
@@ -47,6 +50,11 @@ class RelaxingDynamics(Dynamics):
         nn.init.normal_(self.log_rate.weight, std=0.01)
         log_decays = torch.linspace(math.log(_SLOWEST), math.log(fastest), decays)
         self.log_rate.bias.data = torch.cat([log_decays, log_turns])
+        self.exponents, self._rate = None, scales.rate
+        if scales.exponents:
+            # A wave's phase is so sensitive to its speed that h_param alone cannot follow it.
+            exponents = torch.tensor([*scales.exponents, 0.0])
+            self.exponents = nn.Parameter(exponents[:, None].repeat(1, decays + pairs))
         self.log_damping = nn.Parameter(log_damping) if pairs else None
         """For each pair, of its rate of decay over its frequency."""
 
@@ -54,7 +62,11 @@ class RelaxingDynamics(Dynamics):
         self, mu: Encoded, t: Float[Tensor, "#mu time"]
     ) -> tuple[Float[Tensor, "mu time latent"], Float[Tensor, "mu time latent"]]:
         age = (t[..., None] - self.begins).to(mu.code.dtype).clamp(min=0.0)
-        rate = (self.log_rate(mu.code).clamp(max=_LARGEST_LOG).exp() / self._horizon)[:, None]
+        log_rate = self.log_rate(mu.code)
+        if self.exponents is not None:
+            shares = (mu.scaled_rates / self._rate).to(mu.code.dtype).abs().clamp(min=_LEAST_SHARE)
+            log_rate = log_rate + shares.log() @ self.exponents
+        rate = (log_rate.clamp(max=_LARGEST_LOG).exp() / self._horizon)[:, None]
         phase, start, count = rate * age, 1 + mu.start[:, None], self._decays
         rate = rate * (t[..., None] >= self.begins)
         z = start[..., :count] * (-phase[..., :count]).exp()
