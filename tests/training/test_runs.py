@@ -1,5 +1,6 @@
 """Networks that are fitted to the solver's runs, against closed forms."""
 
+import json
 import os
 import signal
 import socket
@@ -24,7 +25,7 @@ from dldmf_model.storage import write_basis
 from dldmf_service.jobs import result_of
 from dldmf_training import TrainingError, finetune, survey, train
 from dldmf_training._workers import Workers
-from tests.support import HEAT, bounded, case
+from tests.support import HEAT, bounded, case, dldmf
 
 X = np.linspace(0, 1, 21)
 OUTPUTS = """
@@ -243,4 +244,18 @@ def test_the_pilot_finds_the_jumps_of_a_load_and_a_daily_cycle():
     assert (survey(case("particle")).scales.cycles, survey(case("brake")).scales.restarts) == (
         0,
         (10,),
+    )
+
+
+@pytest.mark.slow
+def test_a_steady_model_is_evaluated_and_drawn(store, tmp_path):
+    train(Spec.parse(FIN), store, steps=300, minutes=0.1, device="cpu")
+    command = ("evaluate", "case", "--store", store.root, "--samples", 3, "-o", tmp_path / "e.png")
+    result = dldmf(*command, "--json")
+    assert result.returncode == 0, result.stderr
+    inside, _ = json.loads(result.stdout)["scores"]
+    assert (inside["times"], inside["samples"], inside["mean"]["relative_l2"] < 0.01) == (
+        "steady",
+        3,
+        True,
     )

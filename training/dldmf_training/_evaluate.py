@@ -12,6 +12,7 @@ from numpy import ndarray
 
 from dldmf_model import InvalidRequestError, Model, Spec, SpecError
 from dldmf_model.problem import DataSpec, Goal, ParameterBox, read_run
+from dldmf_model.serving import Query
 from dldmf_model.solvers import Task
 from dldmf_model.spaces import make_basis
 from dldmf_model.support import Coordinates, Doubles, MuBatch
@@ -88,44 +89,58 @@ def evaluate(
     spec, region, rng = model.spec, model.card.validation.region, np.random.default_rng(seed)
     sizing = make_basis(spec, 2).sizing
     frames = sizing.frames
-    t = np.linspace(0, 2 * region.t_max, 2 * frames - 1)
+    t = np.unique(np.linspace(0, 2 * region.t_max, 2 * frames - 1))
     space = spec.domain.even_axes(sizing.evaluation_side)
-    request: dict[str, Any] = dict(zip(spec.axes, space, strict=True), t=t)
+    request: dict[str, Any] = dict(zip(spec.axes, space, strict=True))
+    request |= {} if spec.is_steady else {"t": t}
     box = ParameterBox(spec.parameters, region.mu)
     inside = box.uniform(1 if region.is_point else samples, rng)
     groups = {"in range": inside, "Out-μ": _outside(spec, box, samples, rng)}
     windows = {"In-t": slice(frames), "Out-t": slice(frames, None)}
+    if spec.is_steady:
+        windows = {"steady": slice(1)}
 
+    trained = next(iter(windows))
     scores, unconverged, worst_case, largest = [], 0, None, -1.0
     for done, (group, rows) in enumerate(groups.items()):
         found: dict[str, list[dict[str, float]]] = {name: [] for name in (*windows, "hold")}
         for index, mu in enumerate(rows):
             report((done + (index + 1) / len(rows)) / len(groups))
             query = model.check(mu, **request, field=field, fallback="none")
-            task = Task(query.where, query.outputs, [_GOAL], network_modes=model.card.network.modes)
-            (exact,) = model.solver.solve(query.mu, task).results
-            # A jump in the start has no spectral solution, and needs none.
-            if not exact.rms_error[0, 0, 1:].max() <= CONVERGED:
+            if (solved := _both(model, query)) is None:
                 unconverged += 1
                 continue
-            u = model.surrogate.solve(query.mu, task).values[0, 0, 0].astype(float)
-            truth = exact.value[0, 0]
-            if model.solver.initial.formula(query.outputs[0]) is not None:
-                u[0] = truth[0] = model.solver.initial.values(
-                    query.outputs[0], query.mu, query.where.space
-                )[0, 0]
+            u, truth = solved
             for name, window in windows.items():
                 found[name].append(metrics(u[window], truth[window]))
-            found["hold"].append(metrics(u[frames - 1 : frames], truth[frames:]))
-            if not done and (size := found["In-t"][-1]["relative_l2"]) > largest:
+            if not spec.is_steady:
+                found["hold"].append(metrics(u[frames - 1 : frames], truth[frames:]))
+            if not done and (size := found[trained][-1]["relative_l2"]) > largest:
                 worst_case, largest = Case(box.named(mu), t, space, u, truth), size
+        if found[trained]:
+            scores.append(score(group, trained, found[trained]))
         if found["hold"]:
             hold = float(np.mean([row["relative_l2"] for row in found["hold"]]))
-            scores += [
-                score(group, "In-t", found["In-t"]),
-                score(group, "Out-t", found["Out-t"], hold),
-            ]
+            scores.append(score(group, "Out-t", found["Out-t"], hold))
     return Evaluation(scores, unconverged, worst_case)
+
+
+def _both(model: Model, query: Query) -> tuple[Doubles, Doubles] | None:
+    """The surrogate's u [t, ...] and the solver's, unless the solver does not converge."""
+    initial, output = model.solver.initial, query.outputs[0]
+    # A jump in the start has no numerical solution, and needs none.
+    plan = model.plan(query)
+    task = Task(plan.after_start, query.outputs, [_GOAL], network_modes=model.card.network.modes)
+    (exact,) = model.solver.solve(query.mu, task).results
+    if not exact.rms_error[0, 0, bool(query.latest) :].max() <= CONVERGED:
+        return None
+    u, truth = (
+        model.surrogate.solve(query.mu, task).values[0, 0, 0].astype(float),
+        exact.value[0, 0],
+    )
+    if plan.exact_start:
+        u[0] = truth[0] = initial.values(output, query.mu, query.where.space)[0, 0]
+    return u, truth
 
 
 def evaluate_against(

@@ -24,7 +24,7 @@ def choose_loss(spec: Spec) -> Literal["runs", "physics"]:
 
 
 def _suits_runs(spec: Spec) -> bool:
-    if len(spec.axes) > 1 or spec.network.decoder != "separable":
+    if _runs_obstacle(spec) and not spec.is_steady:
         return False
     if spec.domain.boundaries:
         return True

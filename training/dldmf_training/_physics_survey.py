@@ -153,7 +153,7 @@ def _check_growth(
 ) -> None:
     """u is [output, mu, time, grid], less its starting mean."""
     count, place = len(spec.fields), spec.places[0]
-    has_ends = bool(spec.domain.boundaries)
+    has_ends = any(spec.conditions)
     if not np.ptp(u[:count], axis=2).any():
         hint = "" if has_ends else "; with no [boundary] table the domain is periodic"
         raise spec_error_at(spec.text, place, f"the solution never changes, at any μ tried{hint}")

@@ -24,12 +24,11 @@ from dldmf_model.problem import (
     start_values,
 )
 from dldmf_model.solvers import SolverJob, SolverRecipe, Task, solver_from
-from dldmf_model.spaces import volume_weights
+from dldmf_model.spaces import make_basis, volume_weights
 from dldmf_model.support import Coordinates, Doubles, MuBatch, chunks
 
 from ._corners import Corner, corners_of, named, refusal
 from ._nodes import choose_nodes, probe_points
-from ._runs_truth import MOST_CELLS
 from ._sampling import sample_mu
 from ._solutions import CONVERGED, has_converged, time_weights
 from ._workers import Workers
@@ -59,7 +58,7 @@ def run_pilot(spec: Spec, workers: Workers) -> Pilot:
     shown = corners_of(spec, inside, rng)
     mu = np.concatenate([shown, inside[2:]])
     _check_start(spec, mu)
-    recipe = SolverRecipe.of(spec, None, 4 * MOST_CELLS)
+    recipe = SolverRecipe.of(spec, None, 2 * make_basis(spec, 2).sizing.survey_modes)
     try:
         details = list(dict.fromkeys(solver_from(recipe).detail.find(mu, spec.horizon)))
     except TooIntricateError as error:

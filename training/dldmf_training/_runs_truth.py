@@ -10,9 +10,6 @@ from dldmf_model.support import Coordinates
 from ._truth import Truth, early_bins, widen
 from ._workers import Workers
 
-MOST_CELLS = 400
-"""A run that needs more cannot be held by a reduced basis either."""
-
 _MOST_POINTS = 420
 _SLIVER = 1e-8  # Of the domain: the gap between two nodes at a jump.
 
@@ -26,7 +23,7 @@ class RunsTruth(Truth):
         super().__init__(spec, scales, len(nodes), region, workers)
         self.measured, self.nodes, self.can_go_astray = widen(spec, region, 0.0), nodes, False
         self._goals = {"values": Goal(2e-4, 1e-3), "derivatives": Goal(5e-3, 1e-2)}
-        most = MOST_CELLS if spec.domain.boundaries else self.sizing.survey_modes
+        most = self.sizing.survey_modes
         self._most_modes = {"values": most, "derivatives": most / 4}
         # Values miss most between two nodes, and slopes at a node.
         gaps = np.diff(nodes)

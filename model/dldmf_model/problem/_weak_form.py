@@ -3,7 +3,6 @@
 For each equation and each test function v, ∫ (v · source + grad v · flux) dV = ∮ v · inflow dA.
 """
 
-import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from itertools import product
@@ -26,13 +25,12 @@ from ._expression import (
     names,
     over,
     plus,
-    show,
     substitute,
     times,
     total,
 )
+from ._guards import Guard, Guards
 from ._parameters import ParameterBox
-from ._poles import with_poles_guarded
 from ._probe import interior_points, start_values
 from ._spec import Spec
 from ._spec_file import spec_error_at
@@ -54,14 +52,6 @@ class Transport(NamedTuple):
     """The factor of grad u in the flux, along x."""
     velocity: tuple[Expression, ...]
     decay: Expression
-
-
-class Guard(NamedTuple):
-    """A formula that the solver treats as never negative, since small errors could make it so."""
-
-    formula: Expression
-    cause: str
-    """What it means if it is clearly negative."""
 
 
 class WeakForm:
@@ -88,7 +78,7 @@ class WeakForm:
         self.derivatives = self._form.derivatives
         self.carriers = [self._carrier(index) for index in range(len(self.unknowns))]
         self.transport = [self._transport(index) for index in range(len(self.unknowns))]
-        self.guards: list[Guard] = []
+        self.guards = Guards(spec, self.derivatives)
 
     def _at(self, place: str, rewrite: Callable[[Expression], Any], formula: Expression) -> Any:
         try:
@@ -211,7 +201,7 @@ class WeakForm:
                 flux = self._upwinded_wave(index)
             elif self.transport[index].diffusivity != 0.0:
                 flux = tuple(map(partial(self._forward, index), flux, self.gradient(index)))
-            found.append(tuple(map(self._real, (source, *flux))))
+            found.append(tuple(map(self.guards.real, (source, *flux))))
         return found
 
     def _upwinded(self, index: int) -> tuple[Expression, ...]:
@@ -263,40 +253,11 @@ class WeakForm:
         held = names(factor) & self.derivatives.keys()
         if not held or not held.issubset(self.spec.fields) or self.transport[index].mass == 0.0:
             return flux
-        signed = self._real(times(self.signs[index], factor))
+        signed = self.guards.real(times(self.signs[index], factor))
         cause = f"the diffusivity of {self.unknowns[index]} is negative (backward diffusion)"
         self.guards.append(Guard(signed, cause))
         size = times(self.signs[index], call("abs", factor))
         return plus(times(size, slope), without(flux, slope))
-
-    def _real(self, formula: Expression) -> Expression:
-        """Nor may an undershoot cross a pole, or make a root of a field imaginary."""
-        return self._real_roots(with_poles_guarded(self.spec, formula, self._short_of_pole))
-
-    def _short_of_pole(self, denominator: Expression, floor: Expression) -> Expression:
-        cause = f"the solution reaches a pole: {show(denominator)[:60]} falls to zero"
-        self.guards.append(Guard(denominator, cause))
-        return call("max", denominator, floor)
-
-    def _real_roots(self, formula: Expression) -> Expression:
-        if not isinstance(formula, Call) or names(formula).isdisjoint(self.derivatives):
-            return formula
-        arguments = [self._real_roots(part) for part in formula.arguments]
-        power = {"sqrt": 0.5, "^": arguments[-1]}.get(formula.function, 0.0)
-        is_root = not isinstance(power, float) or (power > 0 and power % 1)
-        if is_root and not names(arguments[0]).isdisjoint(self.derivatives):
-            if isinstance(power, float):
-                cause = f"{show(formula)[:60]} takes a root of a negative number"
-                self.guards.append(Guard(arguments[0], cause))
-                arguments[0] = call("max", arguments[0], 1e-100)
-            elif names(power).issubset(self.spec.parameters):
-                # A whole power of a negative number is real, and stays as it is.
-                wave = call("abs", call("sin", times(math.pi, power)))
-                is_whole = call("max", call("sign", minus(1e-9, wave)), 0.0)
-                cause = f"{show(formula)[:60]} takes a root of a negative number"
-                self.guards.append(Guard(times(minus(1.0, is_whole), arguments[0]), cause))
-                arguments[0] = call("max", arguments[0], minus(1e-100, times(1e100, is_whole)))
-        return call(formula.function, *arguments)
 
     def inflow(self, equation: int, side: str) -> Expression:
         """What crosses a boundary into the domain, unless a value there replaces the equation."""
@@ -308,14 +269,14 @@ class WeakForm:
             match conditions.get(side):
                 case ("flux", given) if is_carried:
                     factor = times(self.signs[equation], self.equations[equation].flux_factor)
-                    return self._real(times(factor, given))
+                    return self.guards.real(times(factor, given))
                 case ("slope", given):
                     slopes[f"{self.unknowns[field]}_{axis}"] = given
                 case None if self.order(field) == 2:  # Nothing diffuses through an outflow.
                     slopes[f"{self.unknowns[field]}_{axis}"] = 0.0
                 case ("value", given) if is_carried and self.is_advected(field):
                     found = plus(found, self._upwind_inflow(field, given, normal))
-        return self._real(substitute(found, slopes))
+        return self.guards.real(substitute(found, slopes))
 
     def _upwind_inflow(self, field: int, value: Expression, normal: list[str]) -> Expression:
         """It imposes the value where the flow enters, and nothing where it leaves."""
@@ -327,7 +288,7 @@ class WeakForm:
     def constraints(self, side: str) -> dict[int, Expression]:
         """For each equation that a value replaces on a boundary, the field less that value."""
         return {
-            self.carriers[field]: minus(self.unknowns[field], self._real(own[side].formula))
+            self.carriers[field]: minus(self.unknowns[field], self.guards.real(own[side].formula))
             for field, own in enumerate(self.conditions)
             if side in own and own[side].kind == "value" and not self.is_advected(field)
         }

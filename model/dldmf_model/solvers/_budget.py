@@ -24,7 +24,12 @@ class Budget:
     _STEP_OVERHEAD = 3_000
 
     def __init__(self, work: float, raise_if_cancelled: CancelCheck = never_cancelled) -> None:
-        self.work, self.raise_if_cancelled = work, raise_if_cancelled
+        self.work = self._whole = work
+        self.raise_if_cancelled = raise_if_cancelled
+
+    def renew(self) -> None:
+        """Work that has led to an answer does not count against the μ that are left."""
+        self.work = max(self.work, self._whole)
 
     def spend(self, values: int) -> None:
         self.raise_if_cancelled()

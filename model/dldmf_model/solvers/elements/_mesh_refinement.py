@@ -189,6 +189,8 @@ class MeshRefinement:
             own.errors.excess(request.goal).max(axis=(1, 2)) for request, own in diagnosis.judged
         ]
         excess = np.where(diagnosis.is_sound, np.max(each, axis=0), np.inf)
+        if (excess <= 1).any():
+            self._budget.renew()
         is_kept = (excess <= 1) | (self._keeps_all & (diagnosis.is_sound | diagnosis.has_ended))
         for request, own in diagnosis.judged:
             comparison.record(request, own.errors, np.flatnonzero(is_kept), current.rows[is_kept])
