@@ -38,7 +38,7 @@ def shown_output(snippet):
 def assert_shows(printed, shown):
     numbers = NUMBER.findall(shown)
     pattern = re.escape(re.sub(r"\s", "", NUMBER.sub("\0", shown)))
-    pattern = pattern.replace(re.escape("..."), ".*?").replace("\0", f"({NUMBER.pattern})¦")
+    pattern = pattern.replace(re.escape("..."), ".*?").replace("\0", r"([-+.e\d]+)¦")
     marked = re.sub(r"\s", "", NUMBER.sub(r"\g<0>¦", printed))
     match = re.fullmatch(pattern, marked)
     assert match, printed
