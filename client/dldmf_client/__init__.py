@@ -15,6 +15,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._solve import Solution
+from ._twin import Twin
 from .schemas import Job
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "RequestTimeoutError",
     "ServiceError",
     "Solution",
+    "Twin",
     "UnansweredError",
     "UnavailableError",
 ]

@@ -12,6 +12,8 @@ import httpx
 from . import _jobs, _models, _solve
 from ._errors import ClientError
 from ._exchange import Call, Operation, Policy, Result
+from ._solve import Mu, Solution
+from ._twin import Twin
 
 _Arguments = ParamSpec("_Arguments")
 _Http = TypeVar("_Http", httpx.Client, httpx.AsyncClient)
@@ -75,12 +77,7 @@ def _blocking(
     operation: Callable[Concatenate[Policy, _Arguments], Operation[Result]],
 ) -> Callable[Concatenate["Client", _Arguments], Result]:
     def method(self: "Client", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Result:
-        steps, outcome = operation(self._policy, *args, **kwargs), None
-        try:
-            while True:
-                outcome = self._carry_out(steps.send(outcome))
-        except StopIteration as end:
-            return end.value
+        return self._run(operation(self._policy, *args, **kwargs))
 
     return _documented(method, operation)
 
@@ -91,12 +88,7 @@ def _awaiting(
     async def method(
         self: "AsyncClient", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
     ) -> Result:
-        steps, outcome = operation(self._policy, *args, **kwargs), None
-        try:
-            while True:
-                outcome = await self._carry_out(steps.send(outcome))
-        except StopIteration as end:
-            return end.value
+        return await self._run(operation(self._policy, *args, **kwargs))
 
     return _documented(method, operation)
 
@@ -121,6 +113,18 @@ class Client(_Base[httpx.Client]):
     jobs = _blocking(_jobs.jobs)
     wait = _blocking(_jobs.wait)
     cancel = _blocking(_jobs.cancel)
+
+    def twin(self, model: str, mu: Mu, **options: Any) -> Twin[Solution]:
+        """Something to step through time. The options are those of `solve`, without t."""
+        return Twin(self._run, self._policy, model, mu, options)
+
+    def _run(self, steps: Operation[Result]) -> Result:
+        outcome = None
+        try:
+            while True:
+                outcome = self._carry_out(steps.send(outcome))
+        except StopIteration as end:
+            return end.value
 
     def _carry_out(self, step: Call | float) -> Any:
         if not isinstance(step, Call):
@@ -160,6 +164,18 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     jobs = _awaiting(_jobs.jobs)
     wait = _awaiting(_jobs.wait)
     cancel = _awaiting(_jobs.cancel)
+
+    def twin(self, model: str, mu: Mu, **options: Any) -> Twin[Coroutine[Any, Any, Solution]]:
+        """Something to step through time. The options are those of `solve`, without t."""
+        return Twin(self._run, self._policy, model, mu, options)
+
+    async def _run(self, steps: Operation[Result]) -> Result:
+        outcome = None
+        try:
+            while True:
+                outcome = await self._carry_out(steps.send(outcome))
+        except StopIteration as end:
+            return end.value
 
     async def _carry_out(self, step: Call | float) -> Any:
         if not isinstance(step, Call):

@@ -27,7 +27,7 @@ class Solution:
     `error_estimate` is the smallest `tolerance` that u is estimated to keep, and `error_absolute`
     the largest error of any of its values, in its own units. `derivative_error` is the latter for
     each derivative, by the name of its variable, and `output_error` for each named output. An error
-    is None where it is unknown.
+    is None where it is unknown. `state` is what a later request carries on from.
     """
 
     model: str
@@ -42,6 +42,7 @@ class Solution:
     du_dx: _Values | None = None
     du_dy: _Values | None = None
     du_dt: _Values | None = None
+    state: str | list[str] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,8 +75,14 @@ def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Oper
         if hasattr(request.get(key), "columns"):
             request[key] = _by_coordinate(key, request[key], last)
 
-    def ask(rows: Any) -> Operation[Solution]:
-        return exchange(policy, Call("POST", path, encode(request | {"mu": rows}), _HEADERS), _read)
+    if hasattr(signals := request.get("signals"), "items"):
+        request["signals"] = {name: _as_series(name, own, request) for name, own in signals.items()}
+
+    def ask(rows: Any, part: slice = slice(None)) -> Operation[Solution]:
+        body = request | {"mu": rows}
+        if isinstance(state := request.get("state"), (list, tuple)) and len(state) == count:
+            body["state"] = state[part]
+        return exchange(policy, Call("POST", path, encode(body), _HEADERS), _read)
 
     rows = _with_labels(mu)
     count = len(rows) if _is_batch(rows) else 1
@@ -88,7 +95,7 @@ def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Oper
 
     for start in range(0, count, size):
         try:
-            part = yield from ask(rows[start : start + size])
+            part = yield from ask(rows[start : start + size], slice(start, start + size))
         except ServiceError as error:
             if start:
                 error.rows = [start + row for row in error.rows]
@@ -111,7 +118,8 @@ def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Oper
 def _lists_of(solution: Solution) -> list[list[Any]]:
     """Those with an entry for each μ."""
     by_name = [*(solution.derivative_error or {}).values(), *(solution.output_error or {}).values()]
-    return [solution.source, solution.error_estimate, solution.error_absolute, *by_name]
+    states = [solution.state] if isinstance(solution.state, list) else []
+    return [solution.source, solution.error_estimate, solution.error_absolute, *by_name, *states]
 
 
 def _read(content: bytes) -> Solution:
@@ -130,6 +138,21 @@ def _with_labels(mu: Any) -> Any:
     if not hasattr(mu, "to_dict"):
         return mu
     return mu.to_dict("records") if mu.ndim == 2 else mu.to_dict()
+
+
+def _as_series(name: str, signal: Any, request: Mapping[str, Any]) -> Any:
+    """A pandas Series goes by its index. Timestamps count from the first."""
+    if not hasattr(signal, "to_numpy"):
+        return signal.item() if isinstance(signal, np.generic) else signal
+    index, value = signal.index, signal.to_numpy(na_value=np.nan)
+    if index.dtype.kind == "M" and len(index):
+        if "state" in request:
+            detail = f"signals.{name} has timestamps; subtract the time of t = 0 from its index"
+            raise InvalidRequestError(detail, 422, "invalid_request")
+        index = index - index[0]
+    if index.dtype.kind == "m":
+        return {"t": index.total_seconds().to_numpy(), "value": value, "t_unit": "s"}
+    return {"t": index.to_numpy(), "value": value}
 
 
 def _by_coordinate(key: str, table: Any, last: list[str]) -> Any:

@@ -65,6 +65,33 @@ _Sensors = Annotated[
 ]
 
 
+_Samples = Annotated[_Numbers | _Packed, _either("a list of numbers")]
+
+
+class TimeSeries(Request):
+    """Samples at rising times, which must cover the times asked for."""
+
+    t: _Samples
+    value: _Samples
+    between: Literal["linear", "hold"] = "linear"
+    t_unit: str | None = Field(None, description="If t is not in the model's own unit")
+
+
+_Number = Annotated[float, Tag("<number>")]
+_Signal = Annotated[
+    _Number | Annotated[TimeSeries, Tag("<object>")],
+    _either("a number, or an object with t and value", lambda value: _kind(value) or "<number>"),
+]
+_Field = Annotated[
+    _Number | _Numbers | Annotated[list[_Point], _LIST, Tag("<batch>")] | _Packed,
+    _either("a list of numbers, or of rows", lambda value: _kind_of_rows(value) or "<number>"),
+]
+_States = Annotated[
+    Annotated[str, Tag("<text>")] | Annotated[list[str], _LIST, Tag("<list>")],
+    _either("an earlier answer's state", lambda value: _kind(value) or "<text>"),
+]
+
+
 class SolveRequest(Request):
     """Give the axes `x` and `t` of a grid, or `points`, or `t` with `sensors` or `outputs`.
 
@@ -118,6 +145,15 @@ class SolveRequest(Request):
         "numerically, refuse the request, or return the surrogate's answer regardless. "
         "`always` gives every μ to the solver",
     )
+    signals: dict[str, _Signal] | None = Field(
+        None, description="By name. One that is left out takes its default"
+    )
+    state: _States | None = Field(
+        None, description="From an earlier answer, to carry on from its last time. t stays absolute"
+    )
+    initial: dict[str, _Field] | None = Field(
+        None, description="By field: evenly spaced values to start from, in place of the spec's"
+    )
 
     @classmethod
     def scalar_options(cls) -> list[str]:
@@ -156,6 +192,9 @@ class SolveResponse(BaseModel):
     )
     output_error: dict[str, list[float | None]] | None = Field(
         None, description="As `error_absolute`, for each of the `outputs` that were asked for"
+    )
+    state: str | list[str] | None = Field(
+        None, description="With signals, a state or `initial`. A batch has one for each μ"
     )
     u: list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[Any]]]]
 
@@ -260,6 +299,7 @@ class Limits(BaseModel):
     batch_rows: int
     axis_values: int
     output_values: int
+    signal_samples: int | None = None
     waiting_solves: int = Field(description="Large or numerical solves that may wait for a thread")
     unfinished_jobs: int
     deadline_seconds: float

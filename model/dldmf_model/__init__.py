@@ -1,8 +1,16 @@
 """Answer "what is u(x, t) for these parameters?" in-process: `load("cdr").solve(...)`."""
 
-from .analysis import Calibration, Readings, Sensitivity, calibrate, read_readings, sensitivity
+from .analysis import (
+    Calibration,
+    Readings,
+    Sensitivity,
+    calibrate,
+    read_readings,
+    read_signals,
+    sensitivity,
+)
 from .problem import Spec
-from .serving import Model, NumericalModel, Solution, load
+from .serving import Model, NumericalModel, Solution, Twin, load
 from .storage import Card, Checkpoint, Store
 from .support import (
     CheckpointError,
@@ -41,9 +49,11 @@ __all__ = [
     "SpecError",
     "Store",
     "TooLargeError",
+    "Twin",
     "UnansweredError",
     "calibrate",
     "load",
     "read_readings",
+    "read_signals",
     "sensitivity",
 ]

@@ -42,7 +42,11 @@ def summary(solution: Solution) -> dict[str, Any]:
         "error_estimate": solution.error_estimate,
         "error_absolute": solution.error_absolute,
     }
-    by_name = {"derivative_error": solution.derivative_error, "output_error": solution.output_error}
+    by_name = {
+        "derivative_error": solution.derivative_error,
+        "output_error": solution.output_error,
+        "state": solution.state,
+    }
     return found | {key: errors for key, errors in by_name.items() if errors is not None}
 
 

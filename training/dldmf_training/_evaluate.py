@@ -134,6 +134,10 @@ def _both(model: Model, query: Query) -> tuple[Doubles, Doubles] | None:
     (exact,) = model.solver.solve(query.mu, task).results
     if not exact.rms_error[0, 0, bool(query.latest) :].max() <= CONVERGED:
         return None
+    if model.projected:
+        u, truth = model.answer(plan).u, exact.value[0, 0]
+        truth[0] = u[0]
+        return u, truth
     u, truth = (
         model.surrogate.solve(query.mu, task).values[0, 0, 0].astype(float),
         exact.value[0, 0],

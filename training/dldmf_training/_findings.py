@@ -18,6 +18,7 @@ class Survey:
     notes: list[str]
     """What its author should know before training, in whole sentences."""
     truncation: float = 0.0
-    """For the physics loss: the relative error that its modes leave, at the worst corner."""
+    """For the physics loss: the relative error that its modes leave, at the worst corner. For
+    projected dynamics: the tolerance that the solver could keep."""
     nodes: Coordinates | None = None
-    """For runs: those of the reduced basis."""
+    """For runs: those of the reduced basis. For projected dynamics: the mesh's edges."""

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from dldmf_model import Checkpoint
 from dldmf_model.network import Blueprint, Network, load_network
 from dldmf_model.problem import DataSpec, Region
 from dldmf_model.runtime import Device, choose_device
+from dldmf_model.spaces import Projection
 from dldmf_model.storage import FineTuneRecord
 
 from ._data_objective import DataObjective
@@ -15,6 +18,8 @@ from ._descent import Descent
 from ._errors import TrainingError
 from ._objective import Objective, PhysicsObjective
 from ._package import as_served, export, finished
+from ._projection_survey import survey_for_projection
+from ._projection_training import build_projection, projection_files
 from ._run import Report, stage, training_mode
 from ._runs_objective import RunsObjective
 from ._singular_values import tune_singular_values
@@ -35,8 +40,11 @@ def finetune(
     """Tune with the parent's own loss, and return the new version. It is not yet in any store.
 
     "svd" trains only the singular values of the decoder's inner layers, and with `outer_layers`
-    of its first and last too. "full" trains every weight.
+    of its first and last too. "full" trains every weight. Projected dynamics have no weights, so
+    either method builds them a basis for the region.
     """
+    if parent.projection:
+        return _projected_again(parent, parent.projection, region, method, report)
     with training_mode(seed=0):
         network = load_network(parent).to(choose_device(device))
         objective = _objective(parent, region, stage(report, "solving"))
@@ -70,6 +78,38 @@ def finetune(
     )
     description = parent.card.model_copy(update={"finetune": record, "validation": validation})
     return Checkpoint.create(description, files)
+
+
+def _projected_again(
+    parent: Checkpoint,
+    before: Projection,
+    region: Region,
+    method: Literal["svd", "full"],
+    report: Report,
+) -> Checkpoint:
+    spec, card, workers = parent.spec, parent.card, Workers()
+    settings = card.training.settings.with_changes(minutes=_MINUTES_FOR_RUNS)
+    with np.errstate(all="ignore"):
+        found = survey_for_projection(spec, region, workers)
+    projection, validation, error_of = build_projection(
+        spec, found, settings, region, workers, report
+    )
+    record = FineTuneRecord(
+        parent=card.reference,
+        method=method,
+        outer_layers=False,
+        steps=0,
+        error_before=error_of(before),
+        error_after=validation.mean_error,
+    )
+    network = card.network.model_copy(update={"modes": projection.modes})
+    changes = {
+        "finetune": record,
+        "validation": validation,
+        "network": network,
+        "scales": found.scales,
+    }
+    return Checkpoint.create(card.model_copy(update=changes), projection_files(spec, projection))
 
 
 def _objective(parent: Checkpoint, region: Region, report: Callable[[float], None]) -> Objective:

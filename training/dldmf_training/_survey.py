@@ -1,5 +1,6 @@
 """A first look at a spec, in seconds: is it sound, and which loss and settings suit it?"""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,7 @@ from ._findings import Survey
 from ._loss_choice import choose_loss
 from ._physics_survey import survey_for_physics
 from ._pilot import run_pilot
+from ._projection_survey import is_projected, survey_for_projection
 from ._run import training_mode
 from ._solutions import CONVERGED, tasks_for
 from ._workers import Workers
@@ -42,6 +44,8 @@ def survey(spec: Spec, workers: Workers | None = None) -> Survey:
             check_trainable(spec)
             scales = data_scales(spec)
             return Survey(scales, *_for_runs(spec, scales), some_runs(spec), data_notes(spec))
+        if is_projected(spec):
+            return _with_notes(survey_for_projection(spec, spec.region, workers or Workers(1)), [])
         if choose_loss(spec) == "physics":
             found = survey_for_physics(spec)
         else:
@@ -52,6 +56,10 @@ def survey(spec: Spec, workers: Workers | None = None) -> Survey:
         # It refuses settings that do not suit the problem.
         centred = spec.centred(found.scales.offset)
         Network(Blueprint(centred, found.network, found.scales, found.training, basis or None))
+    return _with_notes(found, idle)
+
+
+def _with_notes(found: Survey, idle: Sequence[str]) -> Survey:
     notes = [
         f"The parameter {name} has no effect on the solution. Check the equation, or remove it."
         for name in idle

@@ -6,15 +6,15 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from dldmf_model import Checkpoint, InvalidRequestError, Spec, Store
 from dldmf_model.network import Blueprint, Network
-from dldmf_model.problem import DataSpec, TrainingSettings
+from dldmf_model.problem import DataSpec, NetworkSettings, Scales, TrainingSettings
 from dldmf_model.runtime import Device, choose_device
-from dldmf_model.storage import Description, TrainingRecord
+from dldmf_model.storage import Description, TrainingRecord, Validation
 from dldmf_model.support import first_problem
 
 from ._data_objective import DataObjective
@@ -22,6 +22,7 @@ from ._errors import TrainingError
 from ._findings import Survey
 from ._objective import Objective, PhysicsObjective
 from ._package import export, finished
+from ._projection_training import build_projection, projection_files
 from ._run import Report, stage, training_mode
 from ._runs_objective import RunsObjective
 from ._schedule import Schedule
@@ -83,24 +84,11 @@ def train(
         if not resume:
             shutil.rmtree(folder, ignore_errors=True)
             save_snapshot(path, {"changes": changes})
-        with training_mode(settings.seed):
-            objective = _objective(
-                spec, found, settings, workers, report, folder, saved.get("objective")
-            )
-            network = Network(objective.blueprint).to(place)
-            judge = objective.judge(settings.samples, settings.minutes)
-            # The solver's time comes out of the budget, but never takes more than half of it.
-            budget = 60 * settings.minutes
-            left = budget - (time.monotonic() - started) - _SECONDS_TO_FINISH
-            left -= judge.expected_seconds(left)
-            schedule = Schedule(network, objective, (left := max(left, budget / 2)) / 60)
-            if "round" in saved:
-                schedule.restore(saved)
-            with judge.preparing(left - schedule.seconds):
-                _run(schedule, stage(report, "training"), path, changes)
-                validating = stage(report, "validating")
-                files, _ = export(network, objective)
-            files, validation = finished(network, objective, files, validating, judge)
+        if found.network.dynamics == "projected":
+            made = _project(spec, found, settings, workers, report)
+        else:
+            run = _Run(started, folder, path, saved, changes)
+            made = _fit(spec, found, settings, workers, report, place, run)
 
     description = Description(
         name=spec.name,
@@ -109,21 +97,82 @@ def train(
         fields=list(spec.outputs),
         domain=spec.extent,
         spec=spec.text,
-        network=objective.blueprint.settings,
-        scales=objective.blueprint.scales,
-        training=TrainingRecord(
-            settings=settings,
-            steps=schedule.steps,
-            seconds=round(schedule.seconds, 1),
-            device=place,
-        ),
-        validation=validation,
+        network=made.network,
+        scales=made.scales,
+        training=made.record,
+        validation=made.validation,
     )
-    checkpoint = Checkpoint.create(description, files)
+    checkpoint = Checkpoint.create(description, made.files)
     (publish or store.add)(checkpoint)
     path.unlink(missing_ok=True)
     shutil.rmtree(folder, ignore_errors=True)
     return checkpoint
+
+
+class _Run(NamedTuple):
+    """When a run began, where it keeps its state, and what it was started or resumed with."""
+
+    started: float
+    folder: Path
+    path: Path
+    saved: dict[str, Any]
+    changes: Mapping[str, Any]
+
+
+class _Made(NamedTuple):
+    network: NetworkSettings
+    scales: Scales
+    record: TrainingRecord
+    validation: Validation
+    files: Mapping[str, bytes]
+
+
+def _project(
+    spec: Spec, found: Survey, settings: TrainingSettings, workers: Workers, report: Report
+) -> _Made:
+    started = time.monotonic()
+    projection, validation, _ = build_projection(
+        spec, found, settings, spec.region, workers, report
+    )
+    seconds = round(time.monotonic() - started, 1)
+    record = TrainingRecord(settings=settings, steps=0, seconds=seconds, device="cpu")
+    network = found.network.model_copy(update={"modes": projection.modes})
+    return _Made(network, found.scales, record, validation, projection_files(spec, projection))
+
+
+def _fit(
+    spec: Spec,
+    found: Survey,
+    settings: TrainingSettings,
+    workers: Workers,
+    report: Report,
+    place: str,
+    run: _Run,
+) -> _Made:
+    started, folder, path, saved, changes = run
+    with training_mode(settings.seed):
+        objective = _objective(
+            spec, found, settings, workers, report, folder, saved.get("objective")
+        )
+        network = Network(objective.blueprint).to(place)
+        judge = objective.judge(settings.samples, settings.minutes)
+        # The solver's time comes out of the budget, but never takes more than half of it.
+        budget = 60 * settings.minutes
+        left = budget - (time.monotonic() - started) - _SECONDS_TO_FINISH
+        left -= judge.expected_seconds(left)
+        schedule = Schedule(network, objective, (left := max(left, budget / 2)) / 60)
+        if "round" in saved:
+            schedule.restore(saved)
+        with judge.preparing(left - schedule.seconds):
+            _run(schedule, stage(report, "training"), path, changes)
+            validating = stage(report, "validating")
+            files, _ = export(network, objective)
+        files, validation = finished(network, objective, files, validating, judge)
+    seconds = round(schedule.seconds, 1)
+    record = TrainingRecord(settings=settings, steps=schedule.steps, seconds=seconds, device=place)
+    return _Made(
+        objective.blueprint.settings, objective.blueprint.scales, record, validation, files
+    )
 
 
 def _run(

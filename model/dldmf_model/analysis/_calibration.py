@@ -1,21 +1,32 @@
 """Fitting μ to sensor readings, by least squares from many starts."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack, cast
 
 import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
+from numpy.typing import ArrayLike
 
 from ..serving import DEFAULT_TOLERANCE, LARGEST_ESTIMATE, NumericalModel
-from ..support import Doubles, InvalidRequestError, NotConvergedError, OutOfToleranceError, quote
+from ..support import (
+    Doubles,
+    InvalidRequestError,
+    NotConvergedError,
+    OutOfToleranceError,
+    as_rows,
+    quote,
+)
 from ._box import Sides, explored_box
 from ._fit import Fit
-from ._readings import Readings, parse_readings, read_readings
+from ._log import LogOptions, model_units
+from ._readings import Readings, Sensors, read_readings
+from ._signal_files import read_signals
 from ._warnings import about_parameters, about_readings
 
 _LEVEL = 0.95
@@ -36,6 +47,8 @@ class Calibration:
     warnings: list[str]
     fitted: Float64[ndarray, " reading"]
     """The model's value for each reading."""
+    readings: Readings
+    """As they were read, with the columns that were taken and the count of blank cells."""
 
 
 def calibrate(
@@ -44,26 +57,60 @@ def calibrate(
     *,
     mu: Sides | None = None,
     field: str | None = None,
+    signals: Mapping[str, Any] | str | Path | None = None,
+    between: Literal["linear", "hold"] = "linear",
+    sensors: Sensors | None = None,
+    state: str | None = None,
+    initial: Mapping[str, ArrayLike] | None = None,
     report: Callable[[float], None] = lambda _: None,
+    **options: Unpack[LogOptions],
 ) -> Calibration:
-    """Fit `model` to readings, or to a CSV file or a DataFrame of them.
+    """Fit `model` to readings, or to a CSV or xlsx file or a DataFrame of them.
 
     `mu` fixes a parameter at a value, or bounds it by [low, high]. The others stay within the
     model's own range. Without a sigma column, the noise is estimated from the residuals.
+
+    Args:
+        signals: As a request has them, or a file of them. The readings' own table may have some.
+        between: For signals from a file.
+        sensors: For a table with a column for each: their places, by column.
+        state, initial: What to start from, as in a request.
+        options: The model's `units`, and the `start` of timestamps. See `LogOptions`.
     """
-    spec = model.spec
+    spec, of_signals = model.spec, None
     field = field or spec.outputs[0]
-    if hasattr(readings, "to_csv"):
-        readings = parse_readings(
-            readings.to_csv(index=False, lineterminator="\n"), "the table", spec.coordinates, field
+    if _is_table(signals):
+        of_signals = partial(read_signals, signals, spec, between=between)
+        if options.get("start") is None and state is None:
+            options["start"] = of_signals(**options).start
+    if _is_table(readings):
+        own = (
+            []
+            if of_signals
+            else [name for name in spec.signals if name not in cast(Any, signals or ())]
         )
-    elif isinstance(readings, (str, os.PathLike)):
-        readings = read_readings(readings, spec.axes, field, is_steady=spec.is_steady)
-    elif not isinstance(readings, Readings):
+        readings = read_readings(
+            readings,
+            spec.axes,
+            field,
+            is_steady=spec.is_steady,
+            sensors=sensors,
+            outputs=spec.named_outputs,
+            signals=own,
+            between=between,
+            **options | {"units": model_units(spec, options.get("units"))},
+        )
+    if not isinstance(readings, Readings):
         raise InvalidRequestError(
             f"readings must be Readings(points, u), a DataFrame or a path; got {quote(readings)}"
         )
-    fit = Fit(model, readings, explored_box(model, mu), field)
+    if of_signals:
+        until = as_rows("points", readings.points, spec.coordinates)[:, -1].max()
+        signals = found = of_signals(until=until, **options)
+        readings = replace(readings, skipped=readings.skipped + found.skipped)
+    given = {**readings.signals, **cast(Mapping[str, Any], signals or {})}
+    request = {"signals": given or None, "state": state, "initial": initial}
+    fit = Fit(model, readings, explored_box(model, mu), field, request)
     box, rng = fit.box, np.random.default_rng(0)
     unit = rng.random((fit.candidates, box.free.sum()))
     unit[::2] **= 3  # Solutions change fastest near the low end of a range.
@@ -71,19 +118,27 @@ def calibrate(
     minima += fit.descend(
         fit.along_each_axis(min(minima, key=fit.cost)), lambda done: report(0.5 + done / 2)
     )
-    return _conclude(fit, sorted(minima, key=fit.cost))
+    return _conclude(fit, sorted(minima, key=fit.cost), readings)
 
 
-def _conclude(fit: Fit, minima: list[Float64[ndarray, " parameter"]]) -> Calibration:
+def _is_table(source: object) -> bool:
+    return isinstance(source, (str, os.PathLike)) or hasattr(source, "to_csv")
+
+
+def _conclude(
+    fit: Fit, minima: list[Float64[ndarray, " parameter"]], readings: Readings
+) -> Calibration:
     from scipy.special import fdtri, stdtrit
 
     box, best, free = fit.box, minima[0], fit.box.free
     known: dict[str, Any] = {"tolerance": LARGEST_ESTIMATE, "fallback": "reject"}
     try:
-        solution = fit.model.solve(best, **fit.request | ({} if fit.model.has_solver else known))
+        values, solutions = fit.predictions.solve(
+            best[None], **fit.options | ({} if fit.model.has_solver else known)
+        )
     except OutOfToleranceError as error:
         raise OutOfToleranceError(f"the best fit cannot be trusted: {error}", error.rows) from None
-    fitted, count = solution.u.astype(float), int(free.sum())
+    fitted, count = values[0], int(free.sum())
     residual, spare = (fit.u - fitted) / fit.sigma, len(fitted) - count
     width = (box.high - box.low)[free]
     left, singular, right = np.linalg.svd(
@@ -104,7 +159,7 @@ def _conclude(fit: Fit, minima: list[Float64[ndarray, " parameter"]]) -> Calibra
         own_error = _own_error(fit, best, fitted)
         bias = np.abs(influence @ own_error)
     else:  # Only the error's size is known, so it is taken to have the worst signs.
-        own_error = (solution.error_absolute[0] or 0.0) / fit.sigma
+        own_error = max(own.error_absolute[0] or 0.0 for own in solutions) / fit.sigma
         bias = np.abs(influence) @ own_error
     reach = stdtrit(spare, (1 + _LEVEL) / 2) * np.sqrt(spread) + bias
     low, high = best.copy(), best.copy()
@@ -126,14 +181,15 @@ def _conclude(fit: Fit, minima: list[Float64[ndarray, " parameter"]]) -> Calibra
     interval = dict(zip(box.names, zip(low.tolist(), high.tolist(), strict=True), strict=True))
     rms = float(np.sqrt(np.mean((fit.u - fitted) ** 2)))
     return Calibration(
-        solution.model,
+        fit.model.reference,
         box.named(best),
         interval,
         alternatives,
         rms,
-        solution.source[0],
+        "solver" if any(own.source[0] == "solver" for own in solutions) else "surrogate",
         warnings,
         fitted,
+        readings,
     )
 
 
@@ -144,7 +200,7 @@ def _own_error(
     for tolerance in (4e-4, 4e-3):
         exact: dict[str, Any] = {"tolerance": tolerance, "fallback": "always"}
         with suppress(NotConvergedError):
-            return (fit.model.solve(mu, **fit.request | exact).u - fitted) / fit.sigma
+            return (fit.predictions.values(mu, **exact) - fitted) / fit.sigma
     return DEFAULT_TOLERANCE * fitted / fit.sigma
 
 

@@ -1,10 +1,10 @@
 """The least-squares problem behind a calibration, and the search for its minima."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Float64, Shaped
 from numpy import ndarray
 
 from ..problem import ParameterBox
@@ -13,12 +13,14 @@ from ..support import (
     Doubles,
     InvalidRequestError,
     MuBatch,
+    NonFiniteError,
     NotConvergedError,
     as_list,
     as_rows,
     finite_difference,
     is_sequence,
 )
+from ._predictions import Predictions
 from ._readings import Readings
 
 # The candidates, the points along each parameter through the best fit, and the starts of descents.
@@ -31,8 +33,14 @@ _SEARCHED_READINGS = 400
 
 class Fit:
     def __init__(
-        self, model: NumericalModel, readings: Readings, box: ParameterBox, field: str | None
+        self,
+        model: NumericalModel,
+        readings: Readings,
+        box: ParameterBox,
+        field: str | None,
+        request: Mapping[str, Any],
     ) -> None:
+        """`request` has the signals and the start, if there are any."""
         self.model, self.box = model, box
         points = as_rows("points", readings.points, model.spec.coordinates)
         self.u, self.has_sigma = as_list("u", readings.u), readings.sigma is not None
@@ -47,45 +55,60 @@ class Fit:
                 f"there are {len(points)} readings and {box.free.sum()} free parameters; a fit "
                 "needs at least one parameter, and more readings than that"
             )
-        self.request: dict[str, Any] = {"points": points, "field": field}
+        outputs = np.array(
+            [""] * len(points) if readings.outputs is None else readings.outputs, str
+        )
+        if outputs.shape != self.u.shape:
+            raise InvalidRequestError("outputs must have one entry for each reading")
+        if not self.has_sigma:
+            self._weigh_kinds(outputs, field)
+        self.predictions = Predictions(model, points, outputs, field, request)
+        self.at_points = outputs == ""
         is_trained = isinstance(model, Model)
         self.candidates, self._scanned, self._starts = (
             _SEARCH_OF_A_SURROGATE if is_trained else _SEARCH_OF_A_SPEC
         )
-        self._rough_request = self.request
-        if not is_trained:  # Its errors must lie well below the readings' noise.
-            self.request = self.request | {"tolerance": _SPEC_TOLERANCE}
+        # A spec's errors must lie well below the readings' noise.
+        self.options: dict[str, Any] = {} if is_trained else {"tolerance": _SPEC_TOLERANCE}
         self._search = np.unique(np.linspace(0, len(points) - 1, _SEARCHED_READINGS).astype(int))
+        self._searched = self.predictions.take(self._search)
         # The search may use the bare surrogate if it is roughly right nearly everywhere.
         probes = box.uniform(64, np.random.default_rng(1))
-        bare: dict[str, Any] = self.request | ({} if model.has_solver else {"fallback": "none"})
-        known = np.isfinite(model.plan(model.check(probes, **bare)).errors[0])
+        bare = self.options | ({} if model.has_solver else {"fallback": "none"})
+        plans = self.predictions.plans(probes, **bare)
+        known = np.isfinite([plan.errors[0] for plan in plans]).all(axis=0)
         self._fallback = "none" if known.mean() > 0.9 else "solver"
         if not model.has_solver:
             # The search may cross what the data do not cover. `calibrate` checks where it ends.
             if not known.any():
-                model.solve(probes[0], **self.request)
-            self.request, self._fallback = bare, "none"
+                self.predictions.values(probes[0])
+            self.options, self._fallback = bare, "none"
+
+    def _weigh_kinds(self, outputs: Shaped[ndarray, " reading"], field: str | None) -> None:
+        """Readings in different units count by their own spread, and not by their size."""
+        spec, kinds = self.model.spec, dict[object, list[str]]()
+        for name in np.unique(outputs).tolist():
+            own, _, reduction = spec.named_outputs.get(name, (field, None, None))
+            has_own_unit = reduction is not None and reduction.kind in ("flux", "integral")
+            kinds.setdefault((own, has_own_unit and name), []).append(name)
+        for names in kinds.values() if len(kinds) > 1 else ():
+            u = self.u[rows := np.isin(outputs, names)]
+            self.sigma[rows] = u.std() or abs(u).max() or 1.0
 
     def cost(self, mu: Float64[ndarray, " parameter"]) -> float:
-        return float(
-            np.square((self.model.solve(mu, **self.request).u - self.u) / self.sigma).sum()
-        )
+        miss = self.predictions.values(mu, **self.options) - self.u
+        return float(np.square(miss / self.sigma).sum())
 
     def _rough_costs(self, mu: MuBatch) -> Float64[ndarray, " mu"]:
-        few, costs = self._search, np.full(len(mu), np.inf)
-        request: dict[str, Any] = self._rough_request | {
-            "points": self.request["points"][few],
-            "fallback": self._fallback,
-        }
-        left = np.arange(len(mu))
+        few, costs, left = self._search, np.full(len(mu), np.inf), np.arange(len(mu))
         while len(rows := left[:512]):
             try:
-                residual = (self.model.solve(mu[rows], **request).u - self.u[few]) / self.sigma[few]
+                u, _ = self._searched.solve(mu[rows], fallback=self._fallback)
+                residual = (u - self.u[few]) / self.sigma[few]
                 costs[rows], left = np.square(residual).sum(axis=1), left[len(rows) :]
-            except NotConvergedError as error:
+            except (NotConvergedError, NonFiniteError) as error:
                 # A part of the range with no solution, such as a runaway, cannot be the fit.
-                left = np.delete(left, error.rows)
+                left = np.delete(left, error.rows or np.arange(len(rows)))
                 if not len(left) and np.isinf(costs).all():
                     raise
         return costs
@@ -129,7 +152,7 @@ class Fit:
 
         def residual(unit: Doubles) -> Doubles:
             try:
-                return (self.model.solve(at(unit), **self.request).u - self.u) * weight
+                return (self.predictions.values(at(unit), **self.options) - self.u) * weight
             except NotConvergedError:
                 if not is_under_way:
                     raise
@@ -157,16 +180,15 @@ class Fit:
         self, mu: Float64[ndarray, " parameter"], *, is_rough: bool = False
     ) -> Float64[ndarray, "reading free"]:
         """A rough one only steers the search, so the surrogate's will do wherever its u does."""
-        model, request = self.model, self.request
-        if is_rough and not len(model.plan(model.check(mu, **request)).solver_rows):
-            request = request | {"fallback": "none"}
+        options = self.options
+        if is_rough and not any(len(p.solver_rows) for p in self.predictions.plans(mu, **options)):
+            options = options | {"fallback": "none"}
         try:
-            jacobian = model.jacobian(mu, **request).jacobian
+            jacobian = self.predictions.jacobian(mu, **options)
         except NotConvergedError:
             # Near a kink a derivative can be too sharp to promise, and still point the right way.
             jacobian = self._differences(mu)
-        assert jacobian is not None
-        return jacobian[:, self.box.free].astype(float)
+        return jacobian[:, self.box.free]
 
     def _differences(
         self, mu: Float64[ndarray, " parameter"]
@@ -176,7 +198,7 @@ class Fit:
         steps = np.where(mu + steps <= box.high, steps, -steps)
 
         def u(mu: MuBatch) -> Doubles:
-            return self.model.solve(mu, **self.request).u.astype(float)
+            return self.predictions.solve(mu, **self.options)[0]
 
         steps = np.where(box.free, steps, 1.0)[:, None]
         return finite_difference(lambda by: u(mu + by * np.diag(box.free)), steps, u(mu[None])).T

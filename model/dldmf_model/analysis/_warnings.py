@@ -19,15 +19,17 @@ def about_readings(fit: Fit, fitted: Float64[ndarray, " reading"]) -> Iterator[s
     from scipy.special import fdtri
 
     model, spec = fit.model, fit.model.spec
-    space = dict(zip(spec.coordinates, fit.request["points"].T, strict=True))
+    space = dict(zip(spec.coordinates, fit.predictions.points.T, strict=True))
     latest = space.pop("t", np.zeros(1)).max()
     horizon = (
         model.card.validation.measured.t_max if isinstance(model, Model) else 1.5 * spec.horizon
     )
-    if latest > horizon:
+    if latest > horizon and not spec.signals:
         yield f"t reaches {latest:g}, and the model only {horizon:g}; are the units the model's?"
     for (name, values), (left, right) in zip(space.items(), spec.domain.intervals, strict=True):
-        if np.abs(values - (left + right) / 2).max() > 1.5 * (right - left):
+        if np.abs(values - (left + right) / 2).max(where=fit.at_points, initial=0) > 1.5 * (
+            right - left
+        ):
             yield f"{name} wraps around [{left:g}, {right:g}]; are the units the model's?"
 
     residual = fit.u - fitted

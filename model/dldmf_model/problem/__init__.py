@@ -2,6 +2,7 @@
 
 from ._calculus import along_axis, by_name, differentiate
 from ._domain import Domain
+from ._driven import Drive, Snapshot, driven, signals_in, with_signals_named
 from ._equation import Equation, Order, rate_name
 from ._expression import (
     INVERSE_LAPLACIAN,
@@ -28,15 +29,19 @@ from ._output import (
     Result,
     guaranteed_span,
     learned_outputs,
+    no_ranges,
 )
 from ._parameters import MOST_CORNERS, Parameter, ParameterBox, Region
 from ._points import EvaluationPoints
 from ._poles import undefined_beyond_poles
 from ._probe import interior_points, start_values
+from ._profile import Profile, Sampled, profile_nodes
 from ._reduction import Reduce, Reduction
+from ._series import Series, SeriesKey, SignalFunction, signal_key
 from ._settings import FrozenModel, NetworkSettings, Scales, TrainingSettings
 from ._spec import Spec
 from ._spec_file import MODEL_NAME, DomainTable, spec_error_at
+from ._spec_reader import Signal
 from ._start_formulas import StartFormulas
 from ._tape import Tape
 from ._weak_form import ELEMENT_SIZE, WeakForm, normal_name, weak_form
@@ -67,6 +72,7 @@ __all__ = [
     "DetailFinder",
     "Domain",
     "DomainTable",
+    "Drive",
     "Equation",
     "Errors",
     "EvaluationPoints",
@@ -81,12 +87,19 @@ __all__ = [
     "Output",
     "Parameter",
     "ParameterBox",
+    "Profile",
     "Reduce",
     "Reduction",
     "Region",
     "Result",
+    "Sampled",
     "Scales",
     "Scan",
+    "Series",
+    "SeriesKey",
+    "Signal",
+    "SignalFunction",
+    "Snapshot",
     "Spec",
     "SpecDetail",
     "SpecDetailFinder",
@@ -99,6 +112,7 @@ __all__ = [
     "by_name",
     "calls",
     "differentiate",
+    "driven",
     "evaluate",
     "flux_obstacle",
     "guaranteed_span",
@@ -108,18 +122,23 @@ __all__ = [
     "limited",
     "missing_conditions",
     "names",
+    "no_ranges",
     "nonlinear_parts",
     "normal_name",
     "over",
     "plus",
+    "profile_nodes",
     "rate_name",
     "read_run",
     "scan_lines",
     "show",
+    "signal_key",
+    "signals_in",
     "spec_error_at",
     "start_values",
     "substitute",
     "times",
     "undefined_beyond_poles",
     "weak_form",
+    "with_signals_named",
 ]

@@ -24,6 +24,7 @@ from ._expression import (
     times,
     total,
 )
+from ._series import SignalFunction
 
 Rule = Callable[[str], Expression]
 """Gives the derivative of a name."""
@@ -36,6 +37,10 @@ def differentiate(formula: Expression, rule: Rule) -> Expression:
     if formula.function.startswith(PIECEWISE):
         pieces = tuple(differentiate(piece, rule) for piece in formula.arguments)
         return Call(formula.function, pieces) if any(piece != 0.0 for piece in pieces) else 0.0
+    if isinstance(formula.function, SignalFunction):
+        if rule("t") != 0.0:
+            raise SpecError(f"that takes the rate of the {formula.function}, which may jump")
+        return 0.0
     total: Expression = 0.0
     for argument, partial_derivative in zip(
         formula.arguments, _PARTIALS[formula.function], strict=True

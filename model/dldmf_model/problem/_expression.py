@@ -12,6 +12,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from ..support import Array, SpecError
+from ._series import SignalFunction
 
 MAX_LENGTH = 2000
 """Of a formula's text."""
@@ -182,6 +183,8 @@ def evaluate(expression: Expression, values: Mapping[str, Array]) -> Array:
 def _apply(function: str, arguments: list[Array]) -> Array:
     if function in _OPERATORS:
         return _OPERATORS[function](*arguments)
+    if isinstance(function, SignalFunction):
+        return function.series.at(*arguments)
     like = next(argument for argument in arguments if type(argument) is not float)
     xp = array_namespace(like)
     arrays = [xp.full_like(like, a) if type(a) is float else a for a in arguments]

@@ -1,5 +1,6 @@
 """The `Output` seam: what can be asked of a solution, and how the error of each is judged."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from jaxtyping import Float, Float64, Inexact
 from numpy import ndarray
 
 from ..support import MuBatch
+from ._profile import Sampled
 from ._reduction import Reduction
 from ._spec import Spec
 
@@ -62,6 +64,11 @@ def learned_outputs(spec: Spec) -> list[Output]:
     return [*map(Output, range(len(spec.outputs))), *dict.fromkeys(fluxes)]
 
 
+def no_ranges(spec: Spec) -> Float64[ndarray, "output 2"]:
+    """`Snapshot.ranges` before any value is known."""
+    return np.tile([np.inf, -np.inf], (len(learned_outputs(spec)), 1))
+
+
 @dataclass(frozen=True)
 class Goal:
     """The largest errors accepted: the RMS over the RMS, any value's over the span, and as is."""
@@ -100,6 +107,8 @@ class Result(Errors):
     """An output's values, with their errors."""
 
     value: Inexact[ndarray, " mu *shape"]
+    ends: dict[int, tuple[Sampled, Sampled]] | None = dataclasses.field(default=None, kw_only=True)
+    """If it is asked for, by row: the whole field at the last time, and what checked it."""
 
 
 def guaranteed_span(

@@ -7,6 +7,7 @@ from numpy import ndarray
 from ..support import Array, MuBatch
 from ._domain import Domain
 from ._expression import evaluate
+from ._profile import Sampled
 from ._spec import Spec
 
 _PROBES = 61
@@ -37,6 +38,6 @@ def start_values(
     values |= spec.pieces.at(list(points.T)) | {"t": np.asarray(t)}
     with np.errstate(all="ignore"):
         for field, start in zip(spec.fields, spec.initial, strict=True):
-            found = start.mean() if isinstance(start, np.ndarray) else evaluate(start, values)
+            found = start.mean() if isinstance(start, Sampled) else evaluate(start, values)
             values[field] = found + np.zeros(len(points))
     return values

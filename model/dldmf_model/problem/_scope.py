@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from ..support import SpecError, listing, quote
 from ._domain import Domain
 from ._equation import derivative_names, rate_name
-from ._expression import INVERSE_LAPLACIAN, Expression, names
+from ._expression import INVERSE_LAPLACIAN, Call, Expression, names
 from ._parser import FUNCTIONS, parse
 from ._regions import Pieces
+from ._series import Series, SignalFunction
 from ._spec_file import SpecFile, spec_error_at
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -19,11 +20,12 @@ _RESERVED = {"x", "y", "t", "pi", INVERSE_LAPLACIAN, *FUNCTIONS}
 class Scope(Mapping[str, Expression]):
     """As a mapping, it gives the formula of each constant, signal and time derivative.
 
-    A constant is read when it is first needed, so it may use any other but itself.
+    A constant is read when it is first needed, so it may use any other but itself. A signal is
+    its default, or if it `is_open` a call that `driven` fills in.
     """
 
-    def __init__(self, text: str, file: SpecFile, domain: Domain) -> None:
-        self._text, self._file, self._domain = text, file, domain
+    def __init__(self, text: str, file: SpecFile, domain: Domain, *, is_open: bool) -> None:
+        self._text, self._file, self._domain, self._is_open = text, file, domain, is_open
         self.pieces, self._taken = Pieces(domain), set(_RESERVED)
         self.variables = [*file.parameters, *domain.axes, *(["t"] if file.domain.t else [])]
         """The names that stay in a formula as they are."""
@@ -83,6 +85,7 @@ class Scope(Mapping[str, Expression]):
             formula = parse(text, known, self, self._domain.axes)
             if allowed is not None and (strays := names(formula).difference(allowed)):
                 stray = min(strays).replace(rate_name(""), "_t")
+                stray = "a signal" if self._is_open else stray  # All else has been read before.
                 raise SpecError(f"it depends on {stray}, but may use only {listing(allowed)}")
             return formula
 
@@ -98,6 +101,9 @@ class Scope(Mapping[str, Expression]):
     def _read(self, name: str) -> Expression:
         file, default = self._file, None
         if name in file.signals:
+            if self._is_open:
+                stand_in = SignalFunction(name, Series.constant(sum(file.signals[name].range) / 2))
+                return Call(stand_in, ("t" if file.domain.t else 0.0,))
             allowed = [*file.parameters, *({"t"} & set(self.variables))]
             return self.parse(f"signals.{name}", file.signals[name].default, allowed)
         if name in file.constants:

@@ -9,18 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ..support import Doubles, SpecError, decode_text
+from ..support import SpecError, decode_text
 from ._boundary import Condition, RobinCondition
 from ._calculus import expand_derivatives, has_jumps, is_derivative, solve_for
 from ._domain import Domain
 from ._equation import Equation, Order, derivative_names, derivatives_of, rate_name
 from ._expression import Call, Expression, call, minus, names, plus, substitute, times
 from ._parameters import Parameter, Region
+from ._profile import Profile, Sampled
 from ._reduction import NamedOutput
 from ._regions import Pieces
 from ._settings import NetworkSettings, TrainingSettings
 from ._spec_file import DomainTable, names_runs, spec_error_at
-from ._spec_reader import ReadData, SpecReader, no_files
+from ._spec_reader import ReadData, Signal, SpecReader, no_files
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +43,15 @@ class Spec:
     """Where each equation stands in the file, for messages."""
     pieces: Pieces
     derived: Mapping[str, Expression]
-    initial: tuple[Expression | Doubles, ...]
+    initial: tuple[Expression | Sampled, ...]
     """For a steady problem, or a field without a time derivative, it is only a first guess."""
     conditions: tuple[Mapping[str, Condition], ...]
     """By boundary."""
     named_outputs: Mapping[str, NamedOutput]
+    signals: Mapping[str, Signal]
+    """In the formulas above, each stands as its default. `driven` puts a request's in."""
+    units: Mapping[str, str]
+    """As the spec spells them, for those names that it gives one."""
     data: Mapping[str, bytes]
     """The files that fields start from."""
     network: NetworkSettings
@@ -181,7 +186,7 @@ class Spec:
 
     @cached_property
     def has_fixed_start(self) -> bool:
-        formulas = [initial for initial in self.initial if not isinstance(initial, np.ndarray)]
+        formulas = [initial for initial in self.initial if not isinstance(initial, Sampled)]
         return all(names(formula).isdisjoint(self.parameters) for formula in formulas)
 
     @cached_property
@@ -199,6 +204,14 @@ class Spec:
         """The parameters' ranges and the horizon."""
         ranges = {name: parameter.range for name, parameter in self.parameters.items()}
         return Region(mu=ranges, t_max=self.horizon)
+
+    @cached_property
+    def with_open_signals(self) -> "Spec":
+        """The same, with a call of a `SignalFunction` wherever a signal is used."""
+        if not self.signals:
+            return self
+        reader = SpecReader(self.text, lambda field, _: self.data[field], is_open=True)
+        return Spec(**reader.entries())
 
     def difference_step(self, name: str) -> float:
         """The step in a parameter or in t for a forward difference in float64."""
@@ -218,14 +231,15 @@ class Spec:
             is_value = condition.kind == "value"
             return Condition(condition.kind, minus(formula, offset) if is_value else formula)
 
+        def lowered(start: Expression | Sampled, offset: float) -> Expression | Sampled:
+            assert not isinstance(start, Profile)
+            return start - offset if isinstance(start, np.ndarray) else call("-", start, offset)
+
         return replace(
             self,
             balances=tuple(substitute(balance, whole) for balance in self.balances),
             derived={name: substitute(value, whole) for name, value in self.derived.items()},
-            initial=tuple(
-                start - offset if isinstance(start, np.ndarray) else call("-", start, offset)
-                for start, offset in zip(self.initial, offsets, strict=True)
-            ),
+            initial=tuple(map(lowered, self.initial, offsets)),
             conditions=tuple(
                 {side: shifted(condition, offset) for side, condition in own.items()}
                 for own, offset in zip(self.conditions, offsets, strict=True)

@@ -77,11 +77,17 @@ class RegionTable(FrozenModel):
     y: _Ends | None = None
 
 
-class Signal(FrozenModel):
+class SignalTable(FrozenModel):
     """An input that varies in time."""
 
     range: _Ends
     default: _Formula
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if not self.range[0] < self.range[1]:
+            raise ValueError("range must be [low, high] with low < high")
+        return self
 
 
 class OutputTable(FrozenModel):
@@ -137,7 +143,7 @@ class SpecFile(FrozenModel):
     domain: DomainTable
     equation: dict[str, _Formula] = Field(min_length=1, max_length=MAX_FIELDS)
     constants: dict[str, _Formula] = Field({}, max_length=256)
-    signals: dict[str, Signal] = Field({}, max_length=MAX_PARAMETERS)
+    signals: dict[str, SignalTable] = Field({}, max_length=MAX_PARAMETERS)
     regions: dict[str, RegionTable] = Field({}, max_length=MAX_REGIONS)
     boundary: dict[str, dict[str, ConditionTable]] = Field({})
     derived: dict[str, _Formula] = Field({}, max_length=MAX_FIELDS)

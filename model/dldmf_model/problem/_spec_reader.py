@@ -27,6 +27,13 @@ def no_files(field: str, name: str) -> bytes:
     raise SpecError("a spec given as text cannot name a file")
 
 
+class Signal(NamedTuple):
+    """An input that a request may give. Its `range` is what is trained."""
+
+    range: tuple[float, float]
+    default: Expression
+
+
 class _Written(NamedTuple):
     """An equation's text."""
 
@@ -37,11 +44,11 @@ class _Written(NamedTuple):
 
 
 class SpecReader:
-    def __init__(self, text: str, read_data: ReadData | None) -> None:
+    def __init__(self, text: str, read_data: ReadData | None, *, is_open: bool = False) -> None:
         self._text, self._read_data = text, read_data
         self._file = read_tables(text, SpecFile)
         self._domain = self._read_domain()
-        self._scope = Scope(text, self._file, self._domain)
+        self._scope = Scope(text, self._file, self._domain, is_open=is_open)
         self._data: dict[str, bytes] = {}
 
     def entries(self) -> dict[str, Any]:
@@ -65,7 +72,7 @@ class SpecReader:
         balances = tuple(self._balance(equation) for equation in written)
         used = set().union(*map(names, balances))
         self._check_tables(fields, (*fields, *derived))
-        copied = ("name", "description", "parameters", "network", "training")
+        copied = ("name", "description", "parameters", "units", "network", "training")
         return {key: getattr(file, key) for key in copied} | {
             "text": self._text,
             "domain": self._domain,
@@ -81,6 +88,7 @@ class SpecReader:
                 name: read_output(self._text, name, table, (*fields, *derived), self._domain)
                 for name, table in file.outputs.items()
             },
+            "signals": {name: Signal(own.range, scope[name]) for name, own in file.signals.items()},
             "data": self._data,
         }
 

@@ -1,11 +1,10 @@
 """Formulas for the outputs at t = 0, by symbolic differentiation of the start and the equations."""
 
-import numpy as np
-
 from ._calculus import along_axis, by_name, differentiate, expand_derivatives
 from ._equation import Order, rate_name
 from ._expression import Expression, is_local, limited, names, substitute
 from ._output import Output
+from ._profile import Sampled
 from ._spec import Spec
 
 
@@ -15,7 +14,7 @@ class StartFormulas:
     def __init__(self, spec: Spec) -> None:
         self._spec, starts = spec, zip(spec.fields, spec.initial, strict=True)
         self._rates = set().union(*map(names, spec.balances))
-        self._samples = {field for field, start in starts if isinstance(start, np.ndarray)}
+        self._samples = {field for field, start in starts if isinstance(start, Sampled)}
 
     def formula(self, output: Output) -> Expression | None:
         """The output at t = 0, in the parameters and the axes. None if it has no such formula."""
@@ -37,7 +36,7 @@ class StartFormulas:
                 if rate_name(field) not in self._rates:  # Its start is only a first guess.
                     raise LookupError
                 start = spec.initial[spec.fields.index(field)]
-                found = field if isinstance(start, np.ndarray) else start
+                found = field if isinstance(start, Sampled) else start
             return self._along_axes(found, order)
 
         def in_time(name: str) -> Expression:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..support import Array
 from ._expression import PIECEWISE, PRIMITIVES, Call, Expression, select
+from ._series import SignalFunction, signal_key
 
 _UFUNCS: dict[str, Callable[..., Array]] = {
     "+": np.add,
@@ -35,15 +36,28 @@ class Tape:
         self._varies = [True] * len(varying)
         self._fixed_names: dict[str, int] = {}
         self._steps: dict[bool, list[_Step]] = {False: [], True: []}
-        self._results = [self._slot(formula) for formula in formulas]
+        self.operations: list[tuple[str, list[int], int]] = []
+        """Those that vary, in order: each one's function, its arguments' slots and its own."""
+        self.results = [self._slot(formula) for formula in formulas]
+
+    def fixed_slots(self, fixed: Mapping[str, Array]) -> list[Array]:
+        """The value of each slot, or None for one that varies."""
+        slots = self._start.copy()
+        for name, slot in self._fixed_names.items():
+            if isinstance(name, SignalFunction):
+                slots[slot] = fixed.get(signal_key(name.name), name.series.at)
+            else:
+                slots[slot] = fixed[name]
+        for function, arguments, slot in self._steps[False]:
+            slots[slot] = function(*arguments(slots))
+        return slots
 
     def bind(self, fixed: Mapping[str, Array]) -> Callable[..., list[Array]]:
-        """The function from the varying names' values to those of the formulas."""
-        bound, steps, results = self._start.copy(), self._steps[True], self._results
-        for name, slot in self._fixed_names.items():
-            bound[slot] = fixed[name]
-        for function, arguments, slot in self._steps[False]:
-            bound[slot] = function(*arguments(bound))
+        """The function from the varying names' values to those of the formulas.
+
+        A function of t under a `signal_key` takes the place of that signal's own series.
+        """
+        bound, steps, results = self.fixed_slots(fixed), self._steps[True], self.results
 
         def evaluate(*varying: Array) -> list[Array]:
             slots = bound.copy()
@@ -60,13 +74,16 @@ class Tape:
                 lower = base if power == 2.0 else Call("^", (base, power - 1))
                 return self._slot(Call("*", (lower, base)))
             case Call(function, arguments):
-                is_piecewise = function.startswith(PIECEWISE)
-                used = [self._slot(part) for part in (function,) * is_piecewise + arguments]
+                is_signal = isinstance(function, SignalFunction)
+                is_looked_up = is_signal or function.startswith(PIECEWISE)
+                used = [self._slot(part) for part in (function,) * is_looked_up + arguments]
                 if (key := (function, *used)) not in self._slots:
                     varies = any(self._varies[slot] for slot in used)
                     take = operator.itemgetter(*used if used[1:] else [slice(used[0], used[0] + 1)])
-                    step = (select if is_piecewise else _UFUNCS[function], take)
-                    self._steps[varies].append((*step, self._add(key, None, varies)))
+                    apply = operator.call if is_signal else _UFUNCS.get(function, select)
+                    self._steps[varies].append((apply, take, self._add(key, None, varies)))
+                    if varies:
+                        self.operations.append((function, used, self._slots[key]))
                 return self._slots[key]
         if formula not in self._slots:
             is_name = isinstance(formula, str)

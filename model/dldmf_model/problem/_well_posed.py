@@ -20,6 +20,7 @@ _FLUX_FORM = 'as in "rho_c * {0}_t = div(k * grad({0}))"'
 
 def check_spec(spec: Spec) -> None:
     """Raise a `SpecError` with the line and the cause, unless it does."""
+    _ = spec.with_open_signals
     if not spec.domain.boundaries:
         _ = spec.rates, spec.expanded
         return

@@ -8,8 +8,10 @@ from ._nodal_query import checker_for
 from ._options import DEFAULT_TOLERANCE
 from ._query import Query
 from ._routing import Plan
+from ._signals import MAX_SAMPLES
 from ._solution import Solution
 from ._target import sides_of, target_region
+from ._twin import Twin
 
 __all__ = [
     "DEFAULT_TOLERANCE",
@@ -17,12 +19,14 @@ __all__ = [
     "LARGEST_ESTIMATE",
     "MAX_AXIS",
     "MAX_BATCH",
+    "MAX_SAMPLES",
     "MAX_VALUES",
     "Model",
     "NumericalModel",
     "Plan",
     "Query",
     "Solution",
+    "Twin",
     "checker_for",
     "is_spec_path",
     "load",

@@ -43,6 +43,15 @@ class ExactStart:
             not query.along or (spec.has_fixed_start and "t" not in query.along)
         )
 
+    def put_in(
+        self, values: Float[ndarray, "output mu block time *point"], query: Query, mu: MuBatch
+    ) -> None:
+        """`fill`, or `fill_reduced` for a reduction over the domain."""
+        if query.domain_reduction:
+            self.fill_reduced(values, query._replace(mu=mu))
+        else:
+            self.fill(values, query, mu)
+
     def fill(
         self, values: Float[ndarray, "output mu block time *point"], query: Query, mu: MuBatch
     ) -> None:

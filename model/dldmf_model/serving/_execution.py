@@ -23,7 +23,14 @@ from ..support import (
     never_cancelled,
 )
 from ._exact_start import ExactStart
-from ._fallback import relative_rounding, rounding_error, solve_numerically, too_fine_for
+from ._fallback import (
+    Answers,
+    joined_rows,
+    relative_rounding,
+    rounding_error,
+    solve_numerically,
+    too_fine_for,
+)
 from ._query import Query
 from ._routing import Plan, Router
 from ._solution import Solution, Source, side_by_side
@@ -120,17 +127,12 @@ class PlanExecutor:
                 self._finish(
                     surrogate.solve(mu := query.mu[rows], task).values, plan, mu, errors[1, rows]
                 )
-                for rows in _chunks_to_reduce(query, len(query.mu))
+                for rows in chunks_to_reduce(query, len(query.mu))
             ]
             reduced, each = zip(*parts, strict=True)
             values = np.concatenate(reduced, axis=1)
             added = None if each[0] is None else np.concatenate(each, axis=1)
-        if added is None:
-            return values, errors
-        with np.errstate(all="ignore"):
-            # The relative error grows by the same factor as the absolute one.
-            growth = 1 + np.nan_to_num(added / errors[1::2], posinf=0)
-            return values, errors * growth.repeat(2, axis=0)
+        return values, with_added(errors, added)
 
     def _finish(
         self,
@@ -154,23 +156,19 @@ class PlanExecutor:
     ) -> list[tuple[Array, Doubles]]:
         """For each part: u and its derivatives for the solver's rows, and their errors."""
         query, rows, parts = plan.query, plan.solver_rows, plan.parts or (plan,)
-        pieces: list[list[tuple[Array, Doubles]]] = [[] for _ in parts]
-        for some in _chunks_to_reduce(query, len(rows)) if query.point_reduction else [slice(None)]:
+        pieces = list[Answers]()
+        for some in chunks_to_reduce(query, len(rows)) if query.point_reduction else [slice(None)]:
             mu = query.mu[rows[some]]
             answers = solve_numerically(self._solver, parts, mu, self._dtype, raise_if_cancelled)
-            for part, found, own in zip(parts, answers, pieces, strict=True):
+            pieces.append([])
+            for part, found in zip(parts, answers, strict=True):
                 if failed := sorted(found.failures):
                     raise self._not_converged(query, rows[some][failed], found.failures[failed[0]])
                 values = found.values
                 if not part.query.domain_reduction:
                     values = self._finish(values, part, mu, found.errors[1])[0]
-                own.append((values, found.errors))
-        return [
-            own[0]
-            if len(own) == 1
-            else (np.hstack([v for v, _ in own]), np.hstack([e for _, e in own]))
-            for own in pieces
-        ]
+                pieces[-1].append((values, found.errors))
+        return joined_rows(pieces)
 
     def _with_rounding(
         self,
@@ -239,5 +237,15 @@ class PlanExecutor:
             )
 
 
-def _chunks_to_reduce(query: Query, rows: int) -> Iterator[slice]:
+def chunks_to_reduce(query: Query, rows: int) -> Iterator[slice]:
     return chunks(rows, _VALUES_REDUCED_AT_ONCE // math.prod(query.where.shape))
+
+
+def with_added(
+    errors: Float64[ndarray, "error mu"], added: Float64[ndarray, "output mu"] | None
+) -> Float64[ndarray, "error mu"]:
+    """With what the search for an extreme adds. The relative error grows as the absolute does."""
+    if added is None:
+        return errors
+    with np.errstate(all="ignore"):
+        return errors * (1 + np.nan_to_num(added / errors[1::2], posinf=0)).repeat(2, axis=0)

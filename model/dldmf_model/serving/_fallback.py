@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Float64
 from numpy import ndarray
 
-from ..problem import Goal
+from ..problem import Goal, Sampled
 from ..solvers import NumericalSolver, Solved, Task
-from ..support import CancelCheck, MuBatch
+from ..support import Array, CancelCheck, MuBatch
 from ._query import Query
 from ._routing import Plan
 
 _LEAST_ROUNDING = 1e-12  # A float64 solution has lost a few digits on the way.
+
+
+Answers: TypeAlias = list[tuple[Array, Float64[ndarray, "error mu"]]]
+"""For each of a query's parts: the values, and their errors."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class NumericalAnswer:
     errors: Float64[ndarray, "error mu"]
     """As `ErrorModel.estimate` gives them."""
     failures: Mapping[int, str]
+    ends: Mapping[int, tuple[Sampled, Sampled]]
+    """As `Result.ends`."""
 
 
 def solve_numerically(
@@ -32,8 +38,12 @@ def solve_numerically(
     mu: MuBatch,
     dtype: type,
     raise_if_cancelled: CancelCheck,
+    ends: Sequence[Task] = (),
 ) -> list[NumericalAnswer]:
-    """Solve the plans for some μ. With an exact start, the caller fills in the values at t = 0."""
+    """Solve the plans for some μ, and then any tasks that keep their `ends`.
+
+    With an exact start, the caller fills in the values at t = 0.
+    """
     tasks = {
         index: Task(
             plan.after_start,
@@ -44,25 +54,37 @@ def solve_numerically(
         )
         for index, plan in enumerate(plans)
         if plan.query.latest or not plan.exact_start
-    }
+    } | dict(enumerate(ends, len(plans)))
     if any(
         goal.pointwise < relative_rounding(dtype) for task in tasks.values() for goal in task.goals
     ):
         failures = dict.fromkeys(range(len(mu)), too_fine_for(dtype))
-        return [NumericalAnswer(np.empty((0, 0, 0, 0)), np.empty((0, 0)), failures)] * len(plans)
+        return [NumericalAnswer(np.empty((0, 0, 0, 0)), np.empty((0, 0)), failures, {})] * max(
+            len(plans), 1
+        )
     solved = (
         dict(zip(tasks, solver.solve_together(mu, [*tasks.values()]), strict=True)) if tasks else {}
     )
-    return [
-        _with_rounding(solved[index], query)
+    answers = [
+        _with_rounding(solved[index], query.gain if query.domain_reduction else 1.0)
         if index in solved
         else NumericalAnswer(
             np.empty((len(query.outputs), len(mu), *query.where.shape), dtype),
             np.zeros((2 * len(query.outputs), len(mu))),
+            next(iter(solved.values())).failures if solved else {},
             {},
         )
         for index, (query, *_) in enumerate(plans)
     ]
+    return answers + [_with_rounding(solved[len(plans) + i], 1.0) for i in range(len(ends))]
+
+
+def joined_rows(pieces: Sequence[Answers]) -> Answers:
+    """The answers for several sets of μ, as those for one."""
+    if len(pieces) == 1:
+        return pieces[0]
+    by_part = zip(*pieces, strict=True)
+    return [(np.hstack([v for v, _ in own]), np.hstack([e for _, e in own])) for own in by_part]
 
 
 def _goals(query: Query, of_rms: float, of_values: float) -> list[Goal]:
@@ -72,13 +94,15 @@ def _goals(query: Query, of_rms: float, of_values: float) -> list[Goal]:
     ]
 
 
-def _with_rounding(solved: Solved, query: Query) -> NumericalAnswer:
-    gain, errors = query.gain if query.domain_reduction else 1.0, []
+def _with_rounding(solved: Solved, gain: float) -> NumericalAnswer:
+    errors = []
     for result, rounding in zip(solved.results, rounding_error(solved.values) / gain, strict=True):
         result.error += rounding[:, None, None]
         result.rms_error += relative_rounding(solved.values.dtype)
         errors += [result.relative_error.max(axis=(1, 2)), result.error.max(axis=(1, 2))]
-    return NumericalAnswer(solved.values, np.array(errors), solved.failures)
+    return NumericalAnswer(
+        solved.values, np.array(errors), solved.failures, solved.results[0].ends or {}
+    )
 
 
 def relative_rounding(dtype: type | np.dtype[Any]) -> float:

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable
 from functools import cache, reduce
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from ..solvers import AbsentSolver, NumericalSolver, make_solver
 from ..spaces import make_basis
 from ..storage import Checkpoint, Store
 from ..support import CancelCheck, InvalidRequestError, never_cancelled
+from ._drive import DriveChecker
+from ._driven_execution import DrivenExecutor
 from ._error_model import ErrorModel
 from ._exact_start import ExactStart
 from ._execution import PlanExecutor, Trained
@@ -23,6 +25,11 @@ from ._options import JacobianOptions, Mu, SolveOptions
 from ._query import Query
 from ._routing import Plan, Router
 from ._solution import Solution
+from ._state import StateCodec
+from ._twin import Twin
+
+if TYPE_CHECKING:
+    from ..runtime.projected import ProjectedSurrogate
 
 # Stepped dynamics cost in proportion to t.
 _MOST_STEPPED_HORIZONS = 16
@@ -33,6 +40,9 @@ class NumericalModel:
 
     Any number of threads may share it.
     """
+
+    projected: "ProjectedSurrogate | None" = None
+    """The surrogate of a trained model with signals, in place of a network."""
 
     def __init__(self, spec: Spec) -> None:
         if isinstance(spec, DataSpec):
@@ -59,10 +69,21 @@ class NumericalModel:
         self.solver, self._error_model = solver, error_model
         self._start = ExactStart(solver.spec, solver.initial)
         self._router, self.has_solver = router, router.has_solver
-        self.check = checker_for(self.spec, trained.card.network.modes if trained else 2).check
-        self.attempt = PlanExecutor(
-            self.reference, self._router, solver, self._start, trained
-        ).attempt
+        checker = checker_for(self.spec, trained.card.network.modes if trained else 2)
+        self.check, card = checker.check, getattr(self, "card", None)
+        size = self.projected.size if self.projected else 0
+        self.states = StateCodec(self.spec, card and card.reference, size)
+        checker.check_drive = DriveChecker(self.spec, self.states).check
+        # A network answers for the signals' defaults, and has no state to give.
+        checker.is_always_driven = bool(self.projected) or (
+            bool(self.spec.signals) and not (trained or self.spec.is_steady)
+        )
+        self._driven = cache(
+            lambda: DrivenExecutor(
+                self.reference, solver, card, self.projected, self.states, self.spec
+            )
+        )
+        self._executor = PlanExecutor(self.reference, self._router, solver, self._start, trained)
 
     def solve(self, mu: Mu, **options: Unpack[SolveOptions]) -> Solution:
         """u on the grid t × x [× y], at `points`, or reduced over space.
@@ -86,8 +107,17 @@ class NumericalModel:
         options.setdefault("derivatives", ())
         return self.answer(self.plan(self.check(mu, **options)))
 
+    def twin(self, mu: Mu, **options: Unpack[SolveOptions]) -> Twin:
+        """Something to step through time, from the spec's start, a `state` or an `initial` field.
+
+        The other options are those of `solve`, without t. By default it gives the `[outputs]`.
+        """
+        return Twin(self, mu, options)
+
     def plan(self, query: Query) -> Plan:
         """Decide who answers each μ. This is quick, so a server can choose where to do the work."""
+        if query.drive is not None:
+            return self._driven().plan(query)
         if query.fallback == "none" and query.latest > self._reach:
             cause = f"{self.reference} has no surrogate"
             if self._reach > 0:
@@ -112,6 +142,17 @@ class NumericalModel:
         )
         return Plan(query, errors, self._router.solver_rows(query, errors), exact_start)
 
+    def attempt(
+        self, plan: Plan, raise_if_cancelled: CancelCheck = never_cancelled
+    ) -> Solution | Plan:
+        """The answer, or a new plan if more rows turn out to need the solver."""
+        executor = self._executor if plan.query.drive is None else self._driven()
+        return executor.attempt(plan, raise_if_cancelled)
+
+    def is_one_short_step(self, plan: Plan) -> bool:
+        """Whether a plan with a drive takes less time than handing it to a thread would."""
+        return self._driven().is_quick(plan)
+
     def answer(self, plan: Plan, raise_if_cancelled: CancelCheck = never_cancelled) -> Solution:
         """Carry out a plan.
 
@@ -133,6 +174,14 @@ class Model(NumericalModel):
         self.card, self.spec = card, spec = checkpoint.card, checkpoint.spec
         self.reference, self.device = card.reference, choose_device(device)
         self.region, self.offsets = card.validation.region, card.scales.offset
+        self.is_measured = checkpoint.is_measured
+        """False for a format 1 version until `dldmf models upgrade`. The solver then answers."""
+        if checkpoint.projection:
+            from ..runtime.projected import ProjectedSurrogate
+
+            self.projected = ProjectedSurrogate(spec, checkpoint.projection)
+            self._connect(make_solver(spec), ErrorModel(spec, None), Router("", (), ""), None)
+            return
         centred = spec.centred(self.offsets)
         basis = checkpoint.reduced_basis or make_basis(spec, card.network.modes)
         on_cpu = cache(
@@ -147,8 +196,6 @@ class Model(NumericalModel):
             )
         else:
             self.surrogate = on_cpu()
-        self.is_measured = checkpoint.error_model is not None
-        """False for a format 1 version until `dldmf models upgrade`. The solver then answers."""
         self._reach, self._can_reduce = math.inf, self.surrogate.can_reduce
         if self.surrogate.backend.step_size:
             self._reach = _MOST_STEPPED_HORIZONS * self.region.t_max

@@ -51,6 +51,13 @@ class SolveOptions(TypedDict, total=False):
     """Over the grid's points in space, or over the whole domain if only t is given."""
     over: str | None
     """The region or the boundary that `reduce` is over, in place of the whole domain."""
+    signals: Mapping[str, Any] | None
+    """By name: a number, a pandas Series, or a mapping with `t`, `value` and perhaps `between`,
+    which is "linear" or "hold". One that is left out takes its default."""
+    state: str | Sequence[str] | None
+    """From an earlier answer, to carry on from its last time. A batch may have one for each μ."""
+    initial: Mapping[str, ArrayLike] | None
+    """By field: evenly spaced values to start from, in place of the spec's."""
 
 
 class JacobianOptions(SolveOptions, total=False):

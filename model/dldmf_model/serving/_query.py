@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ..problem import EvaluationPoints, Output, Reduce, Reduction, Spec, flux_obstacle
+from ..problem import Drive, EvaluationPoints, Output, Reduce, Reduction, Spec, flux_obstacle
 from ..spaces import DomainReducer, NodeReducer
 from ..support import InvalidRequestError, MuBatch, is_number, is_sequence, quote, unknown
 from ._axes import LARGEST, at_sensors, check_grid_size, extremes, grid, key_of, scattered
@@ -51,6 +51,8 @@ class Query(NamedTuple):
     """The names and the lengths of u's axes."""
     parts: Mapping[str, "Query"] = {}
     """For named outputs, a query for each. The answer has them side by side on its last axis."""
+    drive: Drive | None = None
+    """Its signals and its start, if it has any of its own, or if it is to have a state."""
 
     @property
     def field(self) -> int:
@@ -78,6 +80,10 @@ class Query(NamedTuple):
 class QueryChecker:
     """Turns one model's requests into queries, or says what is wrong with them."""
 
+    check_drive: Callable[[Query, Any, Any, Any], Query] | None = None
+    """Takes the signals, the state and the initial fields. A checker that only labels has none."""
+    is_always_driven = False
+
     def __init__(
         self, spec: Spec, reducer: Callable[[Reduction], DomainReducer | NodeReducer]
     ) -> None:
@@ -101,7 +107,13 @@ class QueryChecker:
             if given["t"] is not None:
                 raise InvalidRequestError(f"t was given, but {self._spec.name} is steady; drop t")
             given["t"] = _STEADY_TIME if given["points"] is None else None
-        return self._single(mu, given) if given["outputs"] is None else self._named(mu, given)
+        query = self._single(mu, given) if given["outputs"] is None else self._named(mu, given)
+        signals, state, initial = given["signals"], given["state"], given["initial"]
+        if self.check_drive and (
+            self.is_always_driven or not (signals is state is initial is None)
+        ):
+            return self.check_drive(query, signals, state, initial)
+        return query
 
     def _named(self, mu: Mu, given: dict[str, Any]) -> Query:
         known, names = self._spec.named_outputs, given["outputs"]

@@ -20,7 +20,9 @@ class Solution:
     each derivative, by the name of its variable, and `output_error` for each named output. An error
     is None where it is unknown.
 
-    `u` is float32, or float64 from a spec and for a field that varies little around a large value.
+    `u` is float32, or float64 from a spec, with a state, and for a field that varies little around
+    a large value.
+    `state` is what a later request carries on from; a batch has one for each μ.
     The derivatives are there only if they were asked for; `jacobian` ends with a parameter axis.
     """
 
@@ -36,6 +38,7 @@ class Solution:
     du_dx: Values | None = None
     du_dy: Values | None = None
     du_dt: Values | None = None
+    state: str | list[str] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

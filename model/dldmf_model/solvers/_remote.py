@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..problem import Scales, Spec
+from ..problem import Scales, Series, SeriesKey, Spec, driven
 from ..support import MuBatch
 from ._choice import make_solver
 from ._solver import NumericalSolver, Solved, Task
@@ -23,6 +23,7 @@ class SolverRecipe(NamedTuple):
     magnitude: tuple[float, ...] | None = None
     rate: float = 0.0
     most_modes: float = math.inf
+    signals: tuple[tuple[str, SeriesKey], ...] = ()
 
     @classmethod
     def of(cls, spec: Spec, scales: Scales | None, most_modes: float = math.inf) -> "SolverRecipe":
@@ -35,6 +36,8 @@ class SolverRecipe(NamedTuple):
 @lru_cache(4)
 def solver_from(recipe: SolverRecipe) -> NumericalSolver:
     spec = Spec.stored(recipe.text, lambda field, _: dict(recipe.data)[field])
+    if recipe.signals:
+        spec = driven(spec, {name: Series.of_key(key) for name, key in recipe.signals})
     return make_solver(
         spec.centred(recipe.offsets), recipe.magnitude, recipe.rate, recipe.most_modes
     )

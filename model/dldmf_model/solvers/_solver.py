@@ -12,6 +12,8 @@ from ..problem import EvaluationPoints, Floors, Goal, Output, Result, Spec, Spec
 from ..spaces import InitialCondition
 from ..support import Array, CancelCheck, MuBatch, never_cancelled
 
+_SAMPLES_IN_A_BUDGET = 100
+
 
 class Task(NamedTuple):
     """What is asked for each μ."""
@@ -31,6 +33,8 @@ class Task(NamedTuple):
     known_error: Float64[ndarray, " mu"] | None = None
     """The first output's error at any point, for a solver that cannot estimate its own. An extreme
     is sought no more closely than that."""
+    keeps_ends: bool = False
+    """Whether to fill in `Result.ends`. The task must then be for fields, at one time."""
 
 
 class Solved(NamedTuple):
@@ -80,6 +84,11 @@ class NumericalSolver(ABC):
         self.detail = SpecDetailFinder(spec)
         self.initial = InitialCondition(spec, self.detail.start)
 
+    @property
+    def _work_factor(self) -> float:
+        """The budget grows with the signals, so that a long series is no harder than a short."""
+        return 1 + self.detail.samples / _SAMPLES_IN_A_BUDGET
+
     def solve(self, mu: MuBatch, task: Task) -> Solved:
         return self.solve_together(mu, [task])[0]
 
@@ -99,6 +108,7 @@ class NumericalSolver(ABC):
                         np.full(shape, np.inf),
                         np.full(shape, np.inf),
                         own,
+                        ends={} if task.keeps_ends else None,
                     )
                     for own, output in zip(values[-1], task.outputs, strict=True)
                 ]

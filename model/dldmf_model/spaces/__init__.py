@@ -9,6 +9,7 @@ from ._initial import InitialCondition
 from ._legendre import matmul_rows
 from ._network_start import initial_spectrum
 from ._nodal import CloudReducer, basis_on, norm_weights
+from ._projection import LEAST_MARGIN, Projection
 from ._quadrature import panel_grid
 from ._reduced import NodeReducer, ReducedBasis, volume_weights
 from ._reductions import DomainReducer, extreme, largest_sample
@@ -19,7 +20,9 @@ from .elements import (
     DEGREES,
     Assembly,
     CellPoints,
+    ElementSpace,
     ElementSystem,
+    JacobianEntry,
     PointOperator,
     SimplexMesh,
     Solve,
@@ -29,18 +32,22 @@ from .elements import (
 
 __all__ = [
     "DEGREES",
+    "LEAST_MARGIN",
     "Assembly",
     "Basis",
     "CellPoints",
     "CloudReducer",
     "DomainReducer",
     "Eigenmodes",
+    "ElementSpace",
     "ElementSystem",
     "FourierLine",
     "FourierPlane",
     "InitialCondition",
+    "JacobianEntry",
     "NodeReducer",
     "PointOperator",
+    "Projection",
     "ReducedBasis",
     "SimplexMesh",
     "Solve",

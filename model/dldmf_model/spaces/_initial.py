@@ -15,6 +15,8 @@ from ..problem import (
     Expression,
     Order,
     Output,
+    Profile,
+    Sampled,
     Spec,
     StartFormulas,
     evaluate,
@@ -40,6 +42,7 @@ class InitialCondition:
         self.spec, self.finder = spec, finder
         starts = dict(zip(spec.fields, spec.initial, strict=True))
         self._samples = {f: start for f, start in starts.items() if isinstance(start, np.ndarray)}
+        self._profiles = {f: start for f, start in starts.items() if isinstance(start, Profile)}
         counts = [max(samples.shape) for samples in self._samples.values()]
         shortest = min(right - left for left, right in spec.domain.intervals)
         self.finest_wave = math.pi * max(counts, default=0) / shortest
@@ -47,6 +50,13 @@ class InitialCondition:
         self.formula = cache(StartFormulas(spec).formula)
         self._interpolant = cache(self._interpolate)
         self._fixed_projection = lru_cache(16)(self._project)
+
+    def sample_edges(self, field: int) -> list[Coordinates] | None:
+        """For a start that is no formula: the places on each axis between which it is smooth."""
+        start = self.spec.initial[field]
+        if isinstance(start, np.ndarray):
+            return self.spec.domain.even_axes(max(start.shape))
+        return [start.edges] if isinstance(start, Profile) else None
 
     def depends_on_mu(self, output: Output) -> bool:
         return not names(self.formula(output) or 0.0).isdisjoint(self.spec.parameters)
@@ -73,7 +83,7 @@ class InitialCondition:
     ) -> Float64[ndarray, "#mu point"]:
         """A field's start, or its first guess."""
         start = self.spec.initial[field]
-        formula = self.spec.fields[field] if isinstance(start, np.ndarray) else start
+        formula = self.spec.fields[field] if isinstance(start, Sampled) else start
         rows = mu[:1] if self.spec.has_fixed_start else mu
         at = partial(self.evaluate, formula, self.named_parameters(rows[:, None]))
         return self._fill_holes(at, list(points.T[..., None])).reshape(-1, len(points))
@@ -119,6 +129,8 @@ class InitialCondition:
         return found
 
     def _interpolate(self, field: str, order: Order) -> Interpolant:
+        if profile := self._profiles.get(field):
+            return lambda axes: profile.at(axes[0], *order)
         return make_basis(self.spec, 2).interpolate_samples(self._samples[field], order)
 
     def breaks(self, details: Sequence[Detail]) -> list[Coordinates]:
@@ -130,6 +142,7 @@ class InitialCondition:
             places = [detail.scans[axis].breaks for detail in dict.fromkeys(details)]
             places.append(self.spec.pieces.edges[i][1:-1])
             places += [np.linspace(*ends, s.shape[i] // 4 + 2) for s in self._samples.values()]
+            places += [profile.edges for profile in self._profiles.values()]
             if (width := min(detail.oblique_widths[axis] for detail in details)) < math.inf:
                 places.append(np.linspace(*ends, int(min(np.ptp(ends) / width, 128)) + 2))
             found.append(np.unique(np.concatenate(places)))

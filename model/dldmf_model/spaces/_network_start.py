@@ -4,7 +4,7 @@ import numpy as np
 from array_api_compat import array_namespace, device
 from jaxtyping import Float, Inexact
 
-from ..problem import Spec, evaluate
+from ..problem import Profile, Spec, evaluate
 from ..support import Array
 from ._basis import Basis
 
@@ -20,6 +20,7 @@ def initial_spectrum(
     xp = array_namespace(mu)
     spectra = []
     for initial in spec.initial:
+        assert not isinstance(initial, Profile)
         if isinstance(initial, np.ndarray):
             spectrum = xp.asarray(basis.project_samples(initial), device=device(mu))
         else:

@@ -14,17 +14,20 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from ..problem import OUTLINE, Spec
-from ..spaces import ReducedBasis
+from ..spaces import Projection, ReducedBasis
 from ..support import Array, CheckpointError, SpecError, first_problem, quote, write_durably
 from ._basis_file import read_basis
 from ._card import FORMAT, Card, Description
 from ._error_file import read_error_model
+from ._projection_file import read_projection
 
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"
 BASIS = "basis.safetensors"
 RUNS = "runs.safetensors"
 """A model from data keeps its runs' coefficients, for fine-tuning."""
+PROJECTION = "projection.safetensors"
+"""All that projected dynamics need. They have no weights, graph or error model."""
 GRAPH = "network.onnx"
 STEP_GRAPH = "step.onnx"
 ERROR_MODEL = "error_model.safetensors"
@@ -49,6 +52,11 @@ class Checkpoint:
     files: Mapping[str, bytes]
     reduced_basis: ReducedBasis | None = None
     """That of a network which was fitted to runs."""
+    projection: Projection | None = None
+
+    @property
+    def is_measured(self) -> bool:
+        return self.projection is not None or self.error_model is not None
 
     @property
     def error_model(self) -> bytes | None:
@@ -63,7 +71,7 @@ class Checkpoint:
 
     def with_measurement_at(self, path: Path) -> "Checkpoint":
         """With that `REMEASURED` file, if this version needs one, and it is its own and whole."""
-        if self.error_model is None:
+        if not self.is_measured:
             with suppress(OSError, KeyError, safetensors.SafetensorError):
                 arrays = safetensors.numpy.load(content := path.read_bytes())
                 if np.array_equal(arrays.pop("seal"), _seal(self.card, arrays)):
@@ -113,11 +121,17 @@ class Checkpoint:
                     raise CheckpointError(f"{name} is corrupt: it does not match its checksum")
             return files[name]
 
-        for name in (WEIGHTS, GRAPH, ERROR_MODEL, *card.files):
+        is_projected = card.network.dynamics == "projected"
+        for name in (
+            *([PROJECTION] if is_projected else [WEIGHTS, GRAPH, ERROR_MODEL]),
+            *card.files,
+        ):
             verified(name)
         spec = Spec.stored(card.spec, lambda field, _: verified(data_file(field)))
         if card.name != spec.name:  # The spec's name is known to be safe as a folder's.
             raise CheckpointError(f"its {CARD} is corrupt: its name is not its spec's")
+        if is_projected:
+            return cls(card, spec, files, None, read_projection(spec, files[PROJECTION]))
         if card.format > 1:
             read_error_model(spec, files[ERROR_MODEL])
         if card.training.settings.loss != "runs":

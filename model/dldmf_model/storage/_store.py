@@ -100,7 +100,7 @@ class Store:
             for version in self._versions(name):
                 try:
                     checkpoint = self._read(name, version)
-                    state = (checkpoint.card, None, checkpoint.error_model is not None)
+                    state = (checkpoint.card, None, checkpoint.is_measured)
                     found.append(Entry(name, version, version == default, *state))
                 except CheckpointError as refusal:
                     found.append(Entry(name, version, version == default, None, str(refusal)))

@@ -26,9 +26,19 @@ from ._errors import (
 from ._files import move_durably, write_durably
 from ._header import Header, find_header
 from ._memory import CACHE_LINE, empty_aligned
-from ._numbers import as_list, as_rows, in_order, is_number, is_sequence, out_of_range_error
-from ._table import cell_number, decimal_mark, decode_text, table_cells
+from ._numbers import (
+    as_grid,
+    as_list,
+    as_rows,
+    in_order,
+    is_number,
+    is_sequence,
+    out_of_range_error,
+)
+from ._table import Table
+from ._text import decode_text, sheets_of
 from ._threads import parallel_for, usable_cores
+from ._units import converted, parse_unit
 
 __all__ = [
     "CACHE_LINE",
@@ -50,13 +60,14 @@ __all__ = [
     "Rows",
     "Singles",
     "SpecError",
+    "Table",
     "TooLargeError",
     "UnansweredError",
+    "as_grid",
     "as_list",
     "as_rows",
-    "cell_number",
     "chunks",
-    "decimal_mark",
+    "converted",
     "decode_text",
     "empty_aligned",
     "find_header",
@@ -71,8 +82,9 @@ __all__ = [
     "never_cancelled",
     "out_of_range_error",
     "parallel_for",
+    "parse_unit",
     "quote",
-    "table_cells",
+    "sheets_of",
     "unknown",
     "usable_cores",
     "write_durably",

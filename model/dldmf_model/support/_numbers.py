@@ -11,7 +11,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ._arrays import Doubles
-from ._errors import InvalidRequestError, quote, unknown
+from ._errors import InvalidRequestError, TooLargeError, quote, unknown
 
 _PLAIN = {float, int, np.float64}
 
@@ -64,6 +64,23 @@ def as_rows(name: str, rows: Any, columns: tuple[str, ...]) -> Float64[ndarray, 
         if not is_sequence(row) or len(row) != len(columns):
             raise InvalidRequestError(f"{name} needs {expected()} in a row, got {_describe(row)}")
     return _convert(name, rows, list(chain.from_iterable(rows)))
+
+
+def as_grid(name: str, values: Any, axes: tuple[str, ...], most: int) -> Doubles:
+    """At least two numbers along each of the axes, and no more than `most` in all."""
+    try:
+        shape = np.shape(values)
+    except ValueError:
+        shape = ()
+    if len(shape) != len(axes) or min(shape) < 2:
+        raise InvalidRequestError(
+            f"{name} needs evenly spaced values as [{', '.join(axes)}], with at least two on each "
+            f"axis; got {_describe(values)}"
+        )
+    if math.prod(shape) > most:
+        raise TooLargeError(f"{name} has {math.prod(shape):,} values; the limit is {most:,}")
+    is_array = hasattr(values, "ndim")
+    return _convert(name, values, () if is_array else np.asarray(values, object).ravel())
 
 
 def _convert(name: str, values: Sized, leaves: Iterable[object]) -> Doubles:

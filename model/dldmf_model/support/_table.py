@@ -1,89 +1,130 @@
-"""The cells and the numbers of a table, as a spreadsheet saves it."""
+"""The cells and the numbers of a table, as a spreadsheet or a logger saves it."""
 
 import csv
-import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
-from charset_normalizer import from_bytes
+import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
 
+from ._arrays import Rows
 from ._errors import InvalidRequestError, quote
 from ._header import Header
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Those that Notepad offers.
-_UNIT = re.compile(r"[(\[].*[)\]]|[-–%]|[^\W\d].*|°.*")
+_UNIT = re.compile(r"[(\[].*[)\]]|[-–%]|[^\W\d]\D*\d?\D*|°.*|")
 _DIGITS = re.compile(r"\"?[+−-]?[\d.,]+([eE][+-]?\d+)?\"?")
-_NAME = re.compile(r"#\w")
-_COMMENT = re.compile(r"#(?![A-Z#]{2}|N/A)")  # But #DIV/0! and #N/A are spoilt readings.
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_COMMENT = r"#(?![A-Z#]{2}|N/A)"  # But #DIV/0! and #N/A are spoilt readings.
+_GROUPED = r"[+-]?\d{1,3}(?:[.,'\s]\d{3})+[.,]\d+"
 
 
-def decode_text(content: bytes) -> str | None:
-    """With plain line ends and no byte order mark, or None if it is not text."""
-    if content.isascii() and b"\0" not in content:  # Detection is slow on a large file.
-        text = content.decode()
-    elif (found := from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
-        return None
-    else:
-        text = str(found)
-    return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff")
+class Table:
+    """The columns that a header places, as pandas Series of text whose index is the row's number.
 
+    Empty rows and comments are left out, and so is a row of units below the header.
+    """
 
-def table_cells(lines: list[str], header: Header) -> Iterator[tuple[int, str, str]]:
-    """The row number, column name and text of each cell that matters."""
+    def __init__(self, lines: list[str], header: Header) -> None:
+        import pandas as pd
 
-    def wanted(row: list[str]) -> dict[str, str]:
-        return {name: "".join(row[at : at + 1]).strip() for name, at in header.places.items()}
+        self.header, width = header, len(header.labels)
+        numbers, rows = _rows(lines, header)
+        whole = pd.DataFrame(rows, numbers, dtype=object)
+        whole = whole.reindex(columns=range(max(width, whole.shape[1]))).fillna("")
+        whole = whole.map(str.strip)
+        is_filled, first = (whole != "").to_numpy(), pd.Series("", whole.index, object)
+        places = is_filled.argmax(axis=1)
+        first[:] = whole.to_numpy()[np.arange(len(whole)), places]
+        # In a column of its own, #2 is a sensor's name.
+        numeric = [at for name, at in header.places.items() if name != "sensor"]
+        is_name = first.str.match(r"#\w") & ~np.isin(places, numeric)
+        whole = whole[is_filled.any(axis=1) & (is_name | ~first.str.match(_COMMENT))]
 
-    rows = csv.reader(lines[header.line + 1 :], delimiter=header.separator, skipinitialspace=True)
-    last = header.line + 1
-    for row in rows:
-        number, last = last + 1, header.line + 1 + rows.line_num
-        for line in lines[number:last]:
-            if all(map(_DIGITS.fullmatch, wanted(line.split(header.separator)).values())):
-                raise InvalidRequestError(f"row {number} opens a quote that takes in later rows")
-        cells = wanted(row)
-        is_units = number == header.line + 2 and all(map(_UNIT.fullmatch, cells.values()))
-        if is_units or _holds_no_reading(row, header):
-            continue
-        if any(cell.strip() for cell in row[len(header.labels) :]):
+        self.units = {name: header.unit(at, name) for name, at in header.places.items()}
+        """What the table states for each column, which may be no unit at all."""
+        top = whole.iloc[0] if len(whole) and whole.index[0] == header.line + 2 else None
+        if top is not None and all(_UNIT.fullmatch(top[at]) for at in header.places.values()):
+            for name, at in header.places.items():
+                self.units[name] = self.units[name] or top[at].strip("()[]") or None
+            whole = whole.iloc[1:]
+        if (is_longer := (whole.iloc[:, width:] != "").any(axis=1)).any():
             raise InvalidRequestError(
-                f"row {number} has more cells than the header. With decimal commas, separate "
-                "the columns by semicolons"
+                f"row {is_longer.idxmax()} has more cells than the header. With decimal commas, "
+                "separate the columns by semicolons"
             )
-        yield from ((number, name, cell) for name, cell in cells.items())
+        self.rows: Rows = whole.index.to_numpy()
+        self.cells = {name: whole[at] for name, at in header.places.items()}
+
+    def numbers(
+        self, names: Iterable[str], may_be_blank: Collection[str] = ()
+    ) -> dict[str, Float64[ndarray, " row"]]:
+        """Columns that share one decimal mark. A blank cell is NaN where it may be blank."""
+        import pandas as pd
+
+        texts = {name: self.cells[name] for name in names}
+        decimal, found = _decimal_mark(texts), {}
+        for name, text in texts.items():
+            plain = text
+            if not re.fullmatch(r"[\d\n.eE+-]*", "\n".join(text), re.ASCII) or decimal != ".":
+                plain = text.str.replace("−", "-")
+                is_grouped = plain.str.fullmatch(_GROUPED)
+                plain[is_grouped] = plain[is_grouped].str.replace(
+                    rf"[^\d+\-{decimal}]", "", regex=True
+                )
+                plain = plain.str.replace(decimal, ".")
+            is_number = np.isfinite(pd.to_numeric(plain, errors="coerce").astype(float))
+            if (is_bad := ~is_number & ((text != "") | (name not in may_be_blank))).any():
+                raise self.bad_cell(is_bad.idxmax(), name, "expected a number")
+            found[name] = plain.where(is_number, "nan").to_numpy(float)  # This rounds exactly.
+        return found
+
+    def bad_cell(self, row: int, name: str, cause: str) -> InvalidRequestError:
+        text = self.cells[name][row]
+        return InvalidRequestError(
+            f"row {row}, column {name} is {quote(text) if text else 'blank'}; {cause}"
+        )
 
 
-def _holds_no_reading(row: list[str], header: Header) -> bool:
-    """It is empty, or a comment. In a column of its own, #2 is a sensor's name."""
-    for place, cell in enumerate(map(str.strip, row)):
-        if cell:
-            is_name = place not in header.places.values() and _NAME.match(cell)
-            return bool(_COMMENT.match(cell)) and not is_name
-    return True
+def _rows(lines: list[str], header: Header) -> tuple[list[int], list[list[str]]]:
+    """Those below the header, each with its number in the file. A quoted cell may span lines."""
+    reader = csv.reader(lines[header.line + 1 :], delimiter=header.separator, skipinitialspace=True)
+    numbers, rows, last = [], [], header.line + 1
+    try:
+        for row in reader:
+            numbers.append(last + 1)
+            rows.append(
+                row
+                if len(row) <= len(header.labels)
+                else [*row[: len(header.labels)], "".join(row[len(header.labels) :])]
+            )
+            last = header.line + 1 + reader.line_num
+            for line in lines[numbers[-1] : last]:
+                cells = line.split(header.separator)
+                own = [cells[at].strip() for at in header.places.values() if at < len(cells)]
+                if len(own) == len(header.places) and any(map(_DIGITS.fullmatch, own)):
+                    raise InvalidRequestError(
+                        f"row {numbers[-1]} opens a quote that takes in later rows"
+                    )
+    except csv.Error as error:
+        raise InvalidRequestError(f"it is not CSV: {error}") from None
+    return numbers, rows
 
 
-def decimal_mark(cells: list[tuple[int, str, str]]) -> str:
+def _decimal_mark(columns: Mapping[str, Any]) -> str:
     """The mark that comes last in a cell. 1,234 beside 0.5 could mean two things."""
     first: dict[str, str] = {}
-    for row, name, text in cells:
-        if last := re.fullmatch(r"[^a-df-zA-DF-Z]*([.,])[\deE+-]+", text):
-            first.setdefault(last[1], f"{quote(text)} in row {row}, column {name}")
+    for name, text in columns.items():
+        joined = "\n".join(text)
+        for mark in {".", ","} - first.keys():
+            if mark in joined and (
+                found := re.search(rf"(?m)^[^a-df-zA-DF-Z\n]*[{mark}][\deE+-]+$", joined)
+            ):
+                row = text.index[joined.count("\n", 0, found.start())]
+                first[mark] = f"{quote(found[0])} in row {row}, column {name}"
     if len(first) > 1:
         raise InvalidRequestError(
-            f"the decimal mark is unclear: {' and '.join(first.values())}. Use one mark, and no "
+            f"the decimal mark is unclear: {first['.']} and {first[',']}. Use one mark, and no "
             "thousands separators"
         )
     return next(iter(first), ".")
-
-
-def cell_number(text: str, decimal: str, place: str) -> float:
-    plain = text.replace("−", "-")
-    if re.fullmatch(r"[+-]?\d{1,3}([.,'\s]\d{3})+[.,]\d+", plain):
-        plain = re.sub(rf"[^\d+\-{decimal}]", "", plain)
-    plain = plain.replace(decimal, ".")
-    if not (_NUMBER.fullmatch(plain) and math.isfinite(number := float(plain))):
-        raise InvalidRequestError(
-            f"{place} is {quote(text) if text else 'blank'}; expected a number"
-        )
-    return number

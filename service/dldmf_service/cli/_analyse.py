@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from ._drive import as_request, drive_options, with_start
 from ._options import device_option, field_option, json_option, option, picture_option, store_option
-from ._values import box_option, grid_options
+from ._values import box_option, grid_options, sensor_option
 
 _box_option = box_option("Fix or bound parameters, as beta=3,nu=0:2.  [default: their ranges]")
 
@@ -20,9 +21,11 @@ def _print_json(entries: dict[str, Any]) -> None:
 
 @click.command()
 @click.argument("name", metavar="MODEL")
-@click.argument("path", metavar="READINGS.csv", type=click.Path(exists=True, dir_okay=False))
+@click.argument("path", metavar="LOG.csv|LOG.xlsx", type=click.Path(exists=True, dir_okay=False))
 @_box_option
 @field_option
+@sensor_option
+@drive_options
 @picture_option("the fit")
 @store_option
 @device_option
@@ -36,29 +39,29 @@ def calibrate(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Fit MODEL's parameters to readings with the columns x, [y,] t, u and optionally sigma."""
+    """Fit MODEL's parameters to a log: x, [y,] t and u, or a column for each sensor."""
     import dldmf_model
     from dldmf_client.progress import ProgressBar
 
     model = dldmf_model.load(name, store=store, device=device)
-    readings = dldmf_model.read_readings(
-        path,
-        model.spec.axes,
-        options["field"] or model.spec.outputs[0],
-        is_steady=model.spec.is_steady,
-    )
     with ProgressBar(delay=2) as bar:
         fit = dldmf_model.calibrate(
-            model, readings, report=lambda f: bar.show("fitting", f), **options
+            model, path, report=lambda f: bar.show("fitting", f), **with_start(options)
         )
+    readings = fit.readings
     if as_json:
-        _print_json({key: value for key, value in asdict(fit).items() if key != "fitted"})
+        _print_json(
+            {key: own for key, own in vars(fit).items() if key not in ("fitted", "readings")}
+            | {"columns": readings.columns, "skipped": readings.skipped}
+        )
     else:
         click.echo(
             f"{fit.model} ({fit.source}), {len(fit.fitted)} readings, "
             f"RMS residual {fit.rms_residual:.3g}"
         )
         click.echo("Columns: " + ", ".join(f"{k} from {v!r}" for k, v in readings.columns.items()))
+        if readings.skipped:
+            click.echo(f"Skipped {readings.skipped:,} blank cells.")
         for parameter, (low, high) in fit.interval.items():
             note = f"95% interval {low:.5g} to {high:.5g}" if low < high else "fixed"
             click.echo(f"  {parameter} = {fit.mu[parameter]:.5g}  ({note})")
@@ -73,6 +76,7 @@ def calibrate(
 @click.command()
 @click.argument("name", metavar="MODEL")
 @grid_options
+@drive_options
 @_box_option
 @option("--evaluations", type=int, help="[default: 100,000, or 4,096 of a spec]")
 @option("--tolerance", type=float, default=0.01, help="For each evaluation, as in solve.")
@@ -89,8 +93,9 @@ def sensitivity(
     from dldmf_client.progress import ProgressBar
 
     model = dldmf_model.load(name, store=store, device=device)
+    request = as_request(model.spec, options)
     with ProgressBar(delay=2) as bar:
-        found = dldmf_model.sensitivity(model, report=lambda f: bar.show("sampling", f), **options)
+        found = dldmf_model.sensitivity(model, report=lambda f: bar.show("sampling", f), **request)
     if as_json:
         _print_json(asdict(found))
     else:

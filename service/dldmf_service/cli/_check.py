@@ -53,6 +53,8 @@ def check(spec_file: str, as_json: bool) -> None:
             click.echo(f"Errors in {name} are relative to its distance from {offset:.6g}.")
     where = " where the solver converges" if any(corner.failure for corner in corners) else ""
     how = "on the solver's runs" if loss == "runs" else f"with {found.network.modes} modes"
+    if found.network.dynamics == "projected":
+        how = "as projected dynamics, from runs under random signals"
     if is_from_data:
         how = "on these runs"
     click.echo("\n".join([f"\nReady to train{where}, {how}.", *notes]))
@@ -79,13 +81,19 @@ def _statement(spec: "Spec") -> Iterator[str]:
     yield f"{spec.name}: {spec.domain}, {spec.region}"
     for name, box in spec.domain.regions:
         yield f"  region {name}: " + " by ".join(f"[{low:g}, {high:g}]" for low, high in box)
+    for name, ((low, high), default) in spec.signals.items():
+        yield f"  signal {name} from {low:g} to {high:g}, and by default {show(default)}"
     yield from (f"  {name} = {show(value)}" for name, value in spec.derived.items())
     for field, balance, start, conditions in zip(
         spec.fields, spec.balances, spec.initial, spec.conditions, strict=True
     ):
         assert isinstance(balance, Call)
         yield f"  {show(balance.arguments[1])} = {show(balance.arguments[0])}"
-        given = f"samples of shape {start.shape}" if hasattr(start, "shape") else show(start)
+        given = (
+            show(start)
+            if isinstance(start, float | str | Call)
+            else f"samples of shape {getattr(start, 'shape', ())}"
+        )
         at_start = f"{field}({', '.join(spec.axes)}, 0) ="
         yield f"  {f'first guess for {field}:' if spec.is_steady else at_start} {given}"
         for side, (kind, formula) in conditions.items():

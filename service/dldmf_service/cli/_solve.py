@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ._drive import as_request, drive_options
 from ._options import device_option, json_option, key_option, option, store_option, url_option
 from ._values import MU, grid_options
 
@@ -22,6 +23,7 @@ _SUFFIXES = (".npy", ".csv", ".json", ".png")
 @click.argument("model")
 @option("--mu", type=MU, multiple=True, required=True, help="Repeat it for a batch.")
 @grid_options
+@drive_options
 @option(
     "--tolerance",
     type=float,
@@ -39,6 +41,11 @@ _SUFFIXES = (".npy", ".csv", ".json", ".png")
     type=click.Path(dir_okay=False, path_type=Path),
     help=f"A file ending in {', '.join(_SUFFIXES)}.  [default: print CSV]",
 )
+@option(
+    "--save-state",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the state at the last time to this file, for --state.",
+)
 @url_option
 @key_option
 @store_option
@@ -48,6 +55,7 @@ def solve(
     model: str,
     mu: tuple[Any, ...],
     output: Path | None,
+    save_state: Path | None,
     url: str | None,
     api_key: str | None,
     store: Path | None,
@@ -58,14 +66,19 @@ def solve(
     """Solve MODEL for some parameters. MODEL may be a SPEC.toml, which needs no training."""
     if output and output.suffix.lower() not in _SUFFIXES:
         raise click.BadParameter(f"{output} must end in {', '.join(_SUFFIXES)}", param_hint="-o")
-    request = {key: value for key, value in given.items() if value is not None}
-    request["mu"] = mu[0] if len(mu) == 1 else list(mu)
+    request = given | {"mu": mu[0] if len(mu) == 1 else list(mu)}
+    if save_state and not given["state"]:
+        request["initial"] = given["initial"] or {}  # Even an empty one asks for a state.
     answer = (
         _ask_service(url, api_key, model, request)
         if url
         else _solve_here(store, device, model, request)
     )
     _deliver(answer, output, as_json)
+    if save_state and (state := answer.solution.state):
+        from dldmf_model.support import write_durably
+
+        write_durably(save_state, "\n".join([state] if isinstance(state, str) else state).encode())
 
 
 def _solve_here(store: Path | None, device: Any, name: str, request: dict[str, Any]) -> "Answer":
@@ -74,7 +87,7 @@ def _solve_here(store: Path | None, device: Any, name: str, request: dict[str, A
     from .._formats import Answer
 
     model = dldmf_model.load(name, store=store, device=device)
-    query = model.check(**request)
+    query = model.check(**as_request(model.spec, request))
     return Answer(model.spec, query, model.answer(model.plan(query)))
 
 
@@ -91,6 +104,7 @@ def _ask_service(url: str, key: str | None, name: str, request: dict[str, Any]) 
         card = client.card(name)
         reference = f"{card['name']}@{card['version']}"
         spec = _spec_of(card, lambda: client.mesh(reference).nodes)
+        request = as_request(spec, request)
         query = checker_for(spec, card["network"]["modes"]).check(**request)
         solution = client.solve(reference, **request)
     return Answer(spec, query, Solution(**vars(solution)))

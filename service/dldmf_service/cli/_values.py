@@ -94,6 +94,33 @@ def box_option(text: str, *, required: bool = False) -> Callable[..., Any]:
     return option("--mu", multiple=True, callback=join, metavar=form, required=required, help=text)
 
 
+def named_option(
+    name: str, form: str, text: str, convert: Callable[[str], object] = str, *others: str
+) -> Callable[..., Any]:
+    """Values by name, in one option or in several."""
+
+    def join(_: click.Context, __: click.Parameter, parts: tuple[str, ...]) -> object:
+        try:
+            return (
+                {key: convert(own) for key, own in _named(",".join(parts)).items()}
+                if parts
+                else None
+            )
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return option(name, *others, multiple=True, callback=join, metavar=form, help=text)
+
+
+sensor_option = named_option(
+    "--sensor",
+    "COLUMN=X,...",
+    "A sensor's place, for a file with a column for each. In 2D, write X:Y.",
+    lambda text: [*map(_number, text.split(":"))],
+    "sensors",
+)
+
+
 def grid_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Where a solution is wanted."""
     reductions = click.Choice(["mean", "integral", "min", "max", "flux"])

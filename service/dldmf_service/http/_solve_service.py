@@ -55,7 +55,9 @@ class SolveService:
         if _is_quick(model, plan):
             found = model.attempt(plan)
         else:
-            sampled = model.surrogate.sample_points(query.where, query.domain_reduction)
+            sampled = query.where
+            if query.drive is None:
+                sampled = model.surrogate.sample_points(query.where, query.domain_reduction)
             context.reserve(4 * max(query.size, math.prod(sampled.shape)))
             found = plan
         while isinstance(found, Plan):
@@ -88,7 +90,10 @@ def _is_between_nodes(model: Model, asked: SolveRequest) -> bool:
 def arguments_of(asked: SolveRequest) -> dict[str, Any]:
     """Those of `Model.check`."""
     entries = vars(asked).items()
-    return {key: vars(v) if hasattr(v, "num") else v for key, v in entries if key != "model"}
+    found = {key: vars(v) if hasattr(v, "num") else v for key, v in entries if key != "model"}
+    if asked.signals:
+        found["signals"] = {n: getattr(own, "__dict__", own) for n, own in asked.signals.items()}
+    return found
 
 
 def _plan(model: Model, asked: SolveRequest) -> Plan:
@@ -97,6 +102,8 @@ def _plan(model: Model, asked: SolveRequest) -> Plan:
 
 def _is_quick(model: Model, plan: Plan) -> bool:
     query = plan.query
+    if query.drive is not None:
+        return model.is_one_short_step(plan)
     if (
         len(plan.solver_rows)
         or query.along

@@ -5,7 +5,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from dldmf_client.schemas import Health, Limits
-from dldmf_model.serving import MAX_AXIS, MAX_BATCH, MAX_VALUES
+from dldmf_model.serving import MAX_AXIS, MAX_BATCH, MAX_SAMPLES, MAX_VALUES
 
 from .._catalog import Catalog
 from ..jobs import Queue
@@ -45,6 +45,7 @@ def status_routes(
             batch_rows=MAX_BATCH,
             axis_values=MAX_AXIS,
             output_values=MAX_VALUES,
+            signal_samples=MAX_SAMPLES,
             waiting_solves=settings.max_waiting,
             unfinished_jobs=settings.max_jobs,
             deadline_seconds=settings.deadline,

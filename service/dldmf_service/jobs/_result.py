@@ -74,9 +74,9 @@ def _remedy_for_data(card: Card) -> str:
 def _remedy(card: Card) -> str:
     """By what limits the network."""
     limit, narrow = card.validation.limit, "narrow the ranges or shorten t"
-    if card.finetune and limit == "basis":
+    if card.finetune and limit == "basis" and card.network.dynamics != "projected":
         return "The parent's basis is the limit: train a new model whose ranges hold this region."
-    if card.finetune:
+    if card.finetune and limit != "basis":
         return f"To improve it, {_WHOLE if card.finetune.method == 'svd' else narrow}."
     if limit == "basis":
         return (

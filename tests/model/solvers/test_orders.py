@@ -10,7 +10,8 @@ import pytest
 import sympy as sp
 
 from dldmf_model import Spec
-from dldmf_model.solvers.elements._radau import RadauStepper, radau_rule
+from dldmf_model.solvers import radau_rule
+from dldmf_model.solvers.elements._radau import RadauStepper
 from dldmf_model.spaces import DEGREES, Assembly, ElementSystem, SimplexMesh, WeakTerms
 from tests.support import bounded
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from dldmf_model.problem._domain import BoundedBox, PeriodicBox
-from dldmf_model.spaces import FourierLine, FourierPlane, SimplexMesh
+from dldmf_model.spaces import ElementSpace, FourierLine, FourierPlane, SimplexMesh
 from dldmf_model.spaces._legendre import LegendreBasis
-from dldmf_model.spaces.elements._element_space import ElementSpace
 
 LINE, PLANE = ((1.0, 3.0),), ((1.0, 3.0), (-4.0, 0.5))
 EDGES = np.array([1, 1.3, 1.9, 2.4, 3])

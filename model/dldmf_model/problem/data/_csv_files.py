@@ -16,12 +16,10 @@ from ...support import (
     Header,
     InvalidRequestError,
     SpecError,
-    cell_number,
-    decimal_mark,
-    decode_text,
+    Table,
     find_header,
     listing,
-    table_cells,
+    sheets_of,
 )
 from ._run import AXES, Run, find_name, place
 
@@ -42,30 +40,10 @@ class RunTable:
     ignored: list[str]
 
 
-def _lines(path: Path, most_bytes: int) -> list[str]:
-    if path.stat().st_size > most_bytes:
-        raise SpecError(f"it is over the limit of {most_bytes // 2**20} MiB for such a table")
-    if (text := decode_text(path.read_bytes())) is None or "\0" in text:
-        raise SpecError("it is not text; save it as CSV")
-    return text.split("\n")
-
-
-def _cells(lines: list[str], header: Header) -> list[tuple[int, str, str]]:
-    try:
-        cells = list(table_cells(lines, header))
-    except csv.Error as error:
-        raise SpecError(f"it is not CSV: {error}") from None
-    if not cells:
+def _table(lines: list[str], header: Header) -> Table:
+    if not len((table := Table(lines, header)).rows):
         raise SpecError("there are no rows below the header")
-    return cells
-
-
-def _numbers(cells: list[tuple[int, str, str]]) -> dict[str, Doubles]:
-    decimal, columns = decimal_mark(cells), dict[str, list[float]]()
-    for row, name, cell in cells:
-        number = cell_number(cell, decimal, f"row {row}, column {name}")
-        columns.setdefault(name, []).append(number)
-    return {name: np.array(own) for name, own in columns.items()}
+    return table
 
 
 def read_table(path: Path, chosen: Sequence[str] | None, spellings: Sequence[str]) -> RunTable:
@@ -73,7 +51,7 @@ def read_table(path: Path, chosen: Sequence[str] | None, spellings: Sequence[str
 
     A column takes one of the `spellings` if it differs from that only in case.
     """
-    lines = _lines(path, _MOST_TABLE_BYTES)
+    lines = sheets_of(path, _MOST_TABLE_BYTES)[0]
     try:
         header = find_header(lines, {"file": ["file"]}, ["file"], "run")
     except (csv.Error, InvalidRequestError):
@@ -90,28 +68,27 @@ def read_table(path: Path, chosen: Sequence[str] | None, spellings: Sequence[str
     for name in wanted:
         if name not in places:
             raise SpecError(f"it has no column {name}; it has {listing(header.labels)}")
-    cells = _cells(lines, replace(header, places=places))
-    numeric = chosen or {name for _, name, cell in cells if _NUMERIC.fullmatch(cell)} - {"file"}
+    table = _table(lines, replace(header, places=places))
+    numeric = (name for name, own in table.cells.items() if own.str.fullmatch(_NUMERIC).any())
     try:
-        columns = _numbers([cell for cell in cells if cell[1] in numeric])
+        columns = table.numbers(chosen or [name for name in numeric if name != "file"])
     except InvalidRequestError as error:
         hint = "" if chosen else ". To leave a column out, list the `parameters` in [data]"
         raise SpecError(f"{error}{hint}") from None
     columns = {name: columns[name] for name in chosen or columns if np.ptp(columns[name])}
-    files = {row: cell for row, name, cell in cells if name == "file"}
     used = {places[name] for name in (*columns, "file")}
     ignored = [name for at, name in enumerate(header.names) if name and at not in used]
-    return RunTable(list(files), list(files.values()), columns, ignored)
+    return RunTable(table.rows.tolist(), table.cells["file"].tolist(), columns, ignored)
 
 
 def read_csv(path: Path, fields: Sequence[str]) -> Run:
-    lines = _lines(path, _MOST_RUN_BYTES)
+    lines = sheets_of(path, _MOST_RUN_BYTES)[0]
     spellings = {name: [name] for name in (*fields, *AXES, "t")}
     try:
         header = find_header(lines, spellings, ("x", *fields), "node and time")
     except csv.Error as error:
         raise SpecError(f"it is not CSV: {error}") from None
-    columns = _plain_numbers(lines, header) or _numbers(_cells(lines, header))
+    columns = _plain_numbers(lines, header) or _table(lines, header).numbers(header.places)
     if "z" in columns:
         columns.setdefault("y", np.zeros(len(columns["z"])))
     points = np.transpose([columns[axis] for axis in AXES if axis in columns])
@@ -137,7 +114,7 @@ def read_csv(path: Path, fields: Sequence[str]) -> Run:
 
 
 def _plain_numbers(lines: list[str], header: Header) -> dict[str, Doubles] | None:
-    """The columns of a clean table, which numpy reads twenty times as fast as `_numbers` does."""
+    """The columns of a clean table, which numpy reads several times as fast as `Table` does."""
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
         separator = None if header.separator == " " else header.separator
         table = np.loadtxt(lines[header.line + 1 :], delimiter=separator, comments=None, ndmin=2)

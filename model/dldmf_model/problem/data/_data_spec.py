@@ -144,6 +144,8 @@ class DataSpec(Spec):
                 name: read_output(text, name, table, fields, domain)
                 for name, table in file.outputs.items()
             },
+            signals={},
+            units=file.units,
             data={OUTLINE: outline.to_bytes()},
             network=file.network,
             training=file.training,

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...support import Doubles, MuBatch, chunks
 from .._calculus import is_derivative
+from .._driven import signals_in
 from .._expression import (
     MAX_LENGTH,
     Call,
@@ -23,8 +24,18 @@ from .._expression import (
     substitute,
     total,
 )
+from .._profile import Sampled
 from .._spec import Spec
-from ._scan import FIRST_CELLS, SMOOTH, Range, Scan, find_anchors, nonlinear_parts, scan_lines
+from ._scan import (
+    FIRST_CELLS,
+    SMOOTH,
+    Range,
+    Scan,
+    find_anchors,
+    nonlinear_parts,
+    scan_lines,
+    scan_of,
+)
 
 # Stands in for a field within a formula that is scanned. Any ordinary number would do.
 _TYPICAL_FIELD = 0.618
@@ -66,6 +77,7 @@ class DetailFinder:
         parts = dict.fromkeys(p for f in variants for p in nonlinear_parts(f, set(variables)))
         self._parts = {part: [v for v in variables if v in names(part)] for part in parts}
         used = set().union(*map(names, parts))
+        self._of_signals = Scan.join(scan_of(own.series) for own in signals_in(*parts))
         self._columns = [i for i, name in enumerate(spec.parameters) if name in used]
         self._fields = used - {*variables, *spec.parameters}
         self._for_any_mu = lru_cache(4)(lambda end: self._find(np.empty((1, 0)), end)[0])
@@ -88,6 +100,7 @@ class DetailFinder:
         values = {parameters[column]: mu[:, i] for i, column in enumerate(self._columns)}
         values |= dict.fromkeys(self._fields, np.full(len(mu), _TYPICAL_FIELD))
         scans: dict[str, list[list[Scan]]] = {name: [] for name in self._variables}
+        scans.get("t", []).append([self._of_signals] * len(mu))
         found = []
         with np.errstate(all="ignore"):
             for part, (axis, *others) in self._parts.items():
@@ -133,7 +146,10 @@ class DetailFinder:
 
 class SpecDetailFinder:
     def __init__(self, spec: Spec) -> None:
-        starts = [start for start in spec.initial if not isinstance(start, np.ndarray)]
+        signals = signals_in(*spec.balances, *spec.boundary_formulas)
+        self.samples = sum(len(own.series.t) for own in signals)
+        """How many the signals have. Each takes a solver a few steps."""
+        starts = [start for start in spec.initial if not isinstance(start, Sampled)]
         self.start = DetailFinder(spec, starts, spec.axes)
         self._equation = DetailFinder(
             spec, (*spec.balances, *spec.derived.values()), (*spec.axes, "t")

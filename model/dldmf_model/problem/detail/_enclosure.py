@@ -8,6 +8,7 @@ import numpy as np
 
 from ...support import Array
 from .._expression import INVERSE_LAPLACIAN, Call, Expression
+from .._series import SignalFunction
 
 # A part that varies by less than this share of its own largest value hides nothing.
 _FLAT = 1e-9
@@ -58,6 +59,8 @@ class Encloser:
         if not isinstance(formula, Call):
             return Enclosure(np.float64(formula), np.float64(formula))
         arguments = [self.enclose(argument, names, line) for argument in formula.arguments]
+        if isinstance(formula.function, SignalFunction):  # Its own jumps and kinks are known.
+            return Enclosure(*formula.function.series.bounds(arguments[0].low, arguments[0].high))
         own = _RULES[formula.function](*arguments)
         is_coarse, may_switch = own.is_coarse, own.may_switch
         for argument in arguments:

@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from ...support import Array, Coordinates, Doubles, TooLargeError
 from .._expression import INVERSE_LAPLACIAN, PIECEWISE, Call, Expression, evaluate, names
+from .._series import Series
 from ._enclosure import Encloser, Enclosure
 
 Range = tuple[float, float]
@@ -154,6 +155,19 @@ def scan_lines(
         steep = _steep_parts(formula, axis, np.union1d(own, bounds), fixed) if len(own) else _none()
         scans[row] = Scan(own, _merged(all_jumps[all_jumps[:, 0] == row, 1:]).clip(*ends), steep)
     return scans
+
+
+def scan_of(series: Series) -> Scan:
+    """A series needs no search: it jumps or bends at its samples, and nowhere else."""
+    t, rise = series.t, np.diff(series.value)
+    if series.is_held:
+        jumps = t[1:][(rise != 0) & (t[1:] > 0)]
+        return Scan(jumps=np.outer(jumps, [1 - 8 * _EPSILON, 1 + 8 * _EPSILON]))
+    whole, lengths = np.ptp(series.value), np.diff(t)
+    bends = t[np.diff(rise / lengths, prepend=0.0, append=0.0) != 0]
+    is_steep = abs(rise) > _STEEP_SHARE * whole
+    widths = lengths[is_steep] * whole / abs(rise[is_steep])
+    return Scan(bends[bends > 0], steep=np.c_[t[:-1][is_steep].clip(min=0), widths])
 
 
 def _steep_parts(formula: Expression, axis: str, x: Doubles, fixed: Mapping[str, Array]) -> Doubles:

@@ -8,14 +8,26 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ...problem import ERROR_FLOOR, Errors, EvaluationPoints, Floors, Goal, Output, Result
+from ...problem import (
+    ERROR_FLOOR,
+    Errors,
+    EvaluationPoints,
+    Floors,
+    Goal,
+    Output,
+    Profile,
+    Result,
+    profile_nodes,
+)
 from ...support import Array, Coordinates, Rows, finite_difference
 from .._sensitivities import Stencil
 from ._probes import Compared, Probe, Read, probe_for
 from ._readers import FormulaReader, output_reader
-from ._solution import LEAST_SPAN, Run, State
+from ._solution import LEAST_SPAN, ElementRun, State
 
-_MARGIN = 2.0  # Beside a kink the error falls so slowly that it can exceed the two's difference.
+COMPARISON_MARGIN = (
+    2.0  # Beside a kink the error falls so slowly that it can exceed the two's difference.
+)
 _SHARE_OF_JUMPS = 0.05
 _VALUES_AT_ONCE = 2**20
 _MOST_STEPS_FOR_A_SPAN = 48
@@ -60,8 +72,8 @@ class Comparison:
 
     def __init__(
         self,
-        fine: Run,
-        coarse: Run,
+        fine: ElementRun,
+        coarse: ElementRun,
         stencil: Stencil,
         floors: Floors,
         left_out: Callable[[Coordinates], Array] | None,
@@ -121,7 +133,7 @@ class Comparison:
 
     def _both(self, t: Coordinates, along: str | None, read: Read) -> tuple[Array, Array]:
         values, added = self._read(0, t, along, read)
-        return values, _MARGIN * abs(values - self._read(1, t, along, read)[0]) + added
+        return values, COMPARISON_MARGIN * abs(values - self._read(1, t, along, read)[0]) + added
 
     def judge(self, request: Request) -> Judged:
         output, mu, points = request.output, self._stencil.mu, self._assembly.check_points
@@ -170,7 +182,9 @@ class Comparison:
             span, allowed = own_span + 1e-280, request.goal.pointwise * span
         worst = np.fmax.reduce(rms_error.reshape(len(mu), -1), axis=1)[:, None] / request.goal.rms
         by_cell = np.fmin(np.fmax(np.sqrt(by_cell) / largest * worst, 0), _LARGEST)
-        return Judged(Errors(span, error, rms_error), _MARGIN * tails / allowed[:, None], by_cell)
+        return Judged(
+            Errors(span, error, rms_error), COMPARISON_MARGIN * tails / allowed[:, None], by_cell
+        )
 
     def _known_range(self, request: Request) -> tuple[Array, Array, Array | None]:
         """Values that the output surely reaches on the way, and what to scale its floors by."""
@@ -216,3 +230,13 @@ class Comparison:
             values = self._read(0, t, request.output.along, probe.read)[0][chosen]
             tile = result.value[:, *place]
             tile[rows] = values.reshape(len(rows), *tile.shape[1:])
+        if result.ends is not None:
+            for row, own in zip(rows.tolist(), chosen * self._stencil.copies, strict=True):
+                result.ends[row] = self._end(0, request, own), self._end(1, request, own)
+
+    def _end(self, run: int, request: Request, row: int) -> Profile:
+        mesh, nodes = self._assembly.mesh, profile_nodes(self._assembly.element.degree)
+        state = self._state(run, request.where.t.ravel())
+        own = State(state.system, *(part[row : row + 1] for part in state[1:]))
+        values = request.reader(own, mesh.in_cells(nodes[:, None]))
+        return Profile.through(mesh.skfem.p[0], values[0, -1])

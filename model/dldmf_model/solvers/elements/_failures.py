@@ -16,7 +16,7 @@ from ._comparison import Judged, Request
 from ._first_mesh import LocalScales, TooThinError
 from ._indicators import Indicators
 from ._readers import FormulaReader
-from ._solution import Run, State
+from ._solution import ElementRun, State
 
 _BLOWN_UP = 30.0  # Times the span that a field had for most of the run.
 _SUDDEN = 0.1  # Of the change in the last tenth of the run: what comes in its last millionth.
@@ -49,7 +49,7 @@ def refused_at_start(
 
 
 def broken_guards(
-    run: Run, guards: Sequence[tuple[FormulaReader, str]], copies: int
+    run: ElementRun, guards: Sequence[tuple[FormulaReader, str]], copies: int
 ) -> dict[int, str]:
     """For each μ whose solution makes a `Guard` clearly negative, the cause."""
     if not guards:
@@ -103,7 +103,7 @@ def likely_cause(weak: WeakForm) -> str:
     return ""
 
 
-def _why_it_ended(run: Run, row: int) -> str:
+def _why_it_ended(run: ElementRun, row: int) -> str:
     """For a row of the run that could not be continued."""
     system, u, _, t = run.history
     spec, assembly = system.spec, system.assembly
@@ -148,7 +148,7 @@ def _why_it_ended(run: Run, row: int) -> str:
 class Diagnosis:
     """What one pass found of its μ. A message is made only if it is needed."""
 
-    run: Run
+    run: ElementRun
     indicators: Callable[[], Indicators]
     """They are found only once, and not at all for a run that needs none."""
     guards: Mapping[int, str]

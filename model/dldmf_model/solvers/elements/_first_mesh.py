@@ -5,6 +5,7 @@ from those and from the boundary, cells grow from the width of the thinnest laye
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -15,6 +16,7 @@ from numpy import ndarray
 
 from ...problem import (
     Detail,
+    Profile,
     Scan,
     Spec,
     SpecDetail,
@@ -30,6 +32,7 @@ from ...support import Array, Coordinates, MuBatch
 _BASE_CELLS = 3
 _CELL_IN_LAYERS, _CELL_IN_PEAKS, _GROWTH = 3.0, 3.0, 4.0
 _CACHED = 8
+_SLIVER = 0.2  # Of a cell.
 _SMALLEST_CELL = 1e-12  # Of the domain.
 
 
@@ -106,10 +109,21 @@ class FirstMeshes:
                 raise TooThinError(
                     "a moving or slanting part of a formula", moving, length / most_cells
                 )
-            edges.append(_graded(places, layers.reshape(-1, 2), largest))
+            edges.append(self._with_start(_graded(places, layers.reshape(-1, 2), largest)))
         if math.prod(map(len, edges)) > most_cells:
             raise TooIntricateError
         return self._mesh(*edges)
+
+    def _with_start(self, edges: tuple[float, ...]) -> tuple[float, ...]:
+        """With the cells that an earlier solution, which this one carries on from, still needs."""
+        for start in self._spec.initial:
+            for low, high in start.rough_cells().tolist() if isinstance(start, Profile) else ():
+                for edge in (low, high):
+                    at = bisect_left(edges, edge)
+                    nearest = min(abs(edge - other) for other in edges[max(at - 1, 0) : at + 1])
+                    if nearest > _SLIVER * (high - low):
+                        edges = (*edges[:at], edge, *edges[at:])
+        return edges
 
     def _find_places(
         self, axis: int, groups: Sequence[Detail]

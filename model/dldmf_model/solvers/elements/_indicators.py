@@ -8,7 +8,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ...support import Coordinates, chunks
-from ._solution import Accuracy, Run
+from ._solution import Accuracy, ElementRun
 
 _VALUES_AT_ONCE = 2**21
 
@@ -27,7 +27,7 @@ class Indicators(NamedTuple):
 
 
 def find_indicators(
-    run: Run,
+    run: ElementRun,
     degree: int,
     outputs: Coordinates,
     accuracy: Accuracy,

@@ -23,7 +23,7 @@ from ...problem import (
     scan_lines,
 )
 from ...support import Array, Rows
-from ._solution import Run
+from ._solution import ElementRun
 
 _THIN = 1 / 12  # Of the field's span.
 _WIDTHS_IN_A_STEP, _WIDTHS_IN_A_CELL = 3.0, 6.0
@@ -48,7 +48,9 @@ class LevelFinder:
             for name in spec.fields
         ]
 
-    def new_levels(self, run: Run, rows: Rows, known: Sequence[Level]) -> list[tuple[Level, ...]]:
+    def new_levels(
+        self, run: ElementRun, rows: Rows, known: Sequence[Level]
+    ) -> list[tuple[Level, ...]]:
         """For each of some rows of a run, the levels that its fields reach and `known` lacks."""
         found: list[list[Level]] = [[] for _ in rows]
         if not (len(rows) and any(self._parts)):
@@ -109,7 +111,7 @@ def step_overreach(
     return _overreach(levels, before, after, _WIDTHS_IN_A_STEP).max(axis=1)
 
 
-def cell_overreach(levels: Sequence[Level], run: Run) -> Float64[ndarray, "mu cell"]:
+def cell_overreach(levels: Sequence[Level], run: ElementRun) -> Float64[ndarray, "mu cell"]:
     """The same for the cells of a steady solution. In time, each point passes a level itself."""
     assembly, u = run.history.system.assembly, run.history.u[:, -1]
     values = assembly.at_quadrature.gather(u).reshape(

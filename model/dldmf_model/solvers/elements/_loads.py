@@ -13,7 +13,8 @@ from ...spaces import ElementSystem
 from ...support import Array, Coordinates
 
 _MOST_ROUNDS, _MOST_PARTS = 5, 8
-_MOST_UNKNOWNS = 2**17  # Over all rows and pieces, which bounds the memory.
+MOST_LOADS = 2**19
+"""Unknowns, over all rows and pieces, which bounds the memory."""
 _ROUNDING = 16 * float(np.finfo(float).eps)
 
 
@@ -57,7 +58,7 @@ def fit_loads(
     shares, to_series, to_derivatives = _rule(nodes if len(timed) else 1)
     for _ in range(_MOST_ROUNDS):
         lengths = edges[1:] - edges[:-1]
-        if state.size * len(lengths) > _MOST_UNKNOWNS:
+        if state.size * len(lengths) > MOST_LOADS:
             break
         t = edges[:-1, None] + lengths[:, None] * shares
         everywhere = system.integrands(u, rate, t.reshape(1, -1))

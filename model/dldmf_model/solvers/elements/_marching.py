@@ -14,7 +14,7 @@ from .._budget import Budget, OutOfWorkError
 from ._failures import describe_place
 from ._levels import step_overreach
 from ._radau import RadauRule, RadauStepper, radau_rule
-from ._solution import Accuracy, Run
+from ._solution import Accuracy, ElementRun
 from ._step_control import Schedule, StepController
 from ._step_record import StepRecord
 
@@ -31,7 +31,7 @@ def march(
     schedule: Schedule,
     accuracy: Accuracy,
     budget: Budget,
-) -> Run:
+) -> ElementRun:
     """Run from t = 0 to the last output. A μ that cannot be continued disturbs no other.
 
     A step's error is taken to be the last term of its polynomial's Chebyshev series. Outputs never

@@ -11,7 +11,7 @@ from ...spaces import SimplexMesh
 from ...support import Array
 from ._comparison import Judged
 from ._indicators import Indicators
-from ._solution import Accuracy, Run
+from ._solution import Accuracy, ElementRun
 
 _AIM = 0.3  # For an indicator, as a share of what is allowed.
 # With diffusion, the estimate comes to about ten times the largest indicator, and a few more cells
@@ -89,7 +89,9 @@ def by_comparison(
     return Refinements(halvings, np.where(is_explained, tightening, (2 * fall).clip(max=12)))
 
 
-def where_start_is_rough(run: Run, degree: int, accuracy: Accuracy) -> Int[ndarray, "mu cell"]:
+def where_start_is_rough(
+    run: ElementRun, degree: int, accuracy: Accuracy
+) -> Int[ndarray, "mu cell"]:
     """For one field. Quadrature misses some of a narrow peak's total, and that error stays."""
     assembly, copies = run.history.system.assembly, accuracy.copies
     values = assembly.at_quadrature.gather(run.history.u[::copies, 0])

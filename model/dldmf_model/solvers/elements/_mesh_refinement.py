@@ -19,6 +19,7 @@ from ._failures import Diagnosis, broken_guards, likely_cause, refused_at_start
 from ._first_mesh import youngest_age
 from ._indicators import Indicators, find_indicators
 from ._levels import cell_overreach
+from ._loads import MOST_LOADS
 from ._marking import (
     Refinements,
     after_failure,
@@ -31,9 +32,10 @@ from ._marking import (
     where_start_is_rough,
 )
 from ._pass import Pass, copies_of
-from ._problem import ElementProblem, guess_from
+from ._problem import ElementProblem
 from ._runs import Runs, schedule_for
-from ._solution import Accuracy, Run
+from ._solution import Accuracy, ElementRun
+from ._start import guess_from
 
 _MOST_PASSES, _MOST_BREAKDOWNS, _MOST_TIGHTENING = 40, 3, 1e4
 _AMPLE_TIGHTENING = 100  # Beyond it the fault is more likely the mesh's than the steps'.
@@ -111,7 +113,10 @@ class MeshRefinement:
         """Solve some μ on their mesh, record those that are done, and return what is left."""
         problem, mesh, count = self._problem, current.mesh, len(current.rows)
         unknowns = mesh.count * len(problem.weak.unknowns) * current.degrees[1] ** mesh.dimension
-        if count > 1 and count * self.copies * unknowns > _UNKNOWNS_AT_ONCE:
+        pieces = 1 + 2 * problem.finder.samples * problem.has_modes
+        if count > 1 and count * self.copies * unknowns > min(
+            _UNKNOWNS_AT_ONCE, MOST_LOADS / pieces
+        ):
             return [current.take(half) for half in np.array_split(np.arange(count), 2)]
         details = self._details(current.stencil)
         scales = problem.scales.at(current.stencil.mu, mesh.centres)
@@ -170,7 +175,7 @@ class MeshRefinement:
         )
 
     def _diagnose(
-        self, current: Pass, run: Run, found: Callable[[], Indicators], thinnest: float
+        self, current: Pass, run: ElementRun, found: Callable[[], Indicators], thinnest: float
     ) -> Diagnosis:
         too_wide = np.zeros((len(current.rows), current.mesh.count), int)
         too_wide += to_hold(thinnest, found, current.mesh, current.degrees[0])
@@ -231,7 +236,7 @@ class MeshRefinement:
                 later.append(following.take(chosen))
         return later
 
-    def _with_new_levels(self, current: Pass, run: Run) -> list[Pass]:
+    def _with_new_levels(self, current: Pass, run: ElementRun) -> list[Pass]:
         """The same pass again, if the run has reached levels that it did not heed."""
         rows = np.flatnonzero(np.isinf(run.failed_at[:: self.copies]))
         found = self._problem.levels.new_levels(run, rows * self.copies, current.levels)
@@ -245,7 +250,7 @@ class MeshRefinement:
             for levels, chosen in groups.items()
         ]
 
-    def _adapt(self, stencil: Stencil, run: Run, accuracy: Accuracy) -> None:
+    def _adapt(self, stencil: Stencil, run: ElementRun, accuracy: Accuracy) -> None:
         """Choose the next pass's difference steps."""
         if not stencil.variables:
             return

@@ -8,6 +8,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ...spaces import ElementSystem, WeakTerms
+from ...support import Rows
 
 MOST_MODES = 96
 """Beyond it the eigenproblem costs about as much as the steps, and BLAS starts threads for it."""
@@ -25,8 +26,8 @@ class Modes(NamedTuple):
     """
 
     rates: Float64[ndarray, "mu mode"]
-    first: Float64[ndarray, "mu mode"]
-    """The amplitudes at t = 0."""
+    entering: Float64[ndarray, "mu unknown mode"]
+    """From u to the amplitudes."""
     shapes: Float64[ndarray, "mu mode unknown"]
     forcing: Float64[ndarray, "mu unknown mode"]
     lift: Float64[ndarray, "mu imposed unknown"]
@@ -92,16 +93,27 @@ def _solve_all(mass: Matrices, stiffness: Matrices, until: float) -> Eigenpairs 
     return (a * times / norms, vectors / np.sqrt(norms)[:, None]) if norms.min() > 0 else None
 
 
-def find_modes(
-    system: ElementSystem, start: Float64[ndarray, "mu unknown"], until: float
-) -> Modes | None:
-    """None if a mass is negative, or if a mode grows more than e-fold by that time."""
+def modes_of_system(system: ElementSystem, until: float) -> Modes | None:
+    """As `find_modes`."""
     assembly = system.assembly
-    free, imposed = assembly.free, assembly.imposed
-    count, sign = len(free), assembly.terms.weak.signs[0]
-    stiffness, mass = (
-        (sign * own).take(assembly.dense_places, axis=1) for own in system.fixed_matrices
-    )
+    stiffness, mass = (own.take(assembly.dense_places, axis=1) for own in system.fixed_matrices)
+    sign = assembly.terms.weak.signs[0]
+    return find_modes(stiffness, mass, assembly.free, assembly.imposed, sign, until)
+
+
+def find_modes(
+    stiffness: Float64[ndarray, "mu unknown unknown"],
+    mass: Float64[ndarray, "mu unknown unknown"],
+    free: Rows,
+    imposed: Rows,
+    sign: float,
+    until: float,
+) -> Modes | None:
+    """None if a mass is negative, or if a mode grows more than e-fold by that time.
+
+    The matrices have the `free` unknowns first, and `sign` makes the mass positive.
+    """
+    count, size, stiffness, mass = len(free), mass.shape[1], sign * stiffness, sign * mass
     if not math.isfinite(stiffness.sum() + mass.sum()):
         return None
     if (found := _solve_all(mass[:, :count, :count], stiffness[:, :count, :count], until)) is None:
@@ -110,9 +122,9 @@ def find_modes(
     # A mode that is faster than rounding can tell follows its load at once, whatever its rate.
     inverses = 1 / np.maximum(times, _EPSILON * times[:, -1:])
     rates, weights = inverses - 1 / until, vectors * inverses[:, None]
-    shapes, forcing = np.zeros((2, len(mass), count, assembly.size))
+    shapes, forcing, entering = np.zeros((3, len(mass), count, size))
     shapes[..., free], forcing[..., free] = vectors.mT, sign * weights.mT
-    lift = np.zeros((len(mass), len(imposed), assembly.size))
+    lift = np.zeros((len(mass), len(imposed), size))
     if len(imposed):
         gains = sign / stiffness.diagonal(axis1=1, axis2=2)[:, count:, None]
         by_mass, by_stiffness = (
@@ -121,5 +133,5 @@ def find_modes(
         forcing[..., imposed] = (rates[:, None] * by_mass - by_stiffness).mT
         lift -= by_mass @ shapes
         lift[:, np.arange(len(imposed)), imposed] = gains[..., 0]
-    moments = mass[:, :count] @ start[:, np.concatenate([free, imposed]), None]
-    return Modes(rates, (moments.mT @ weights)[:, 0], shapes, forcing.mT, lift)
+    entering[..., np.concatenate([free, imposed])] = weights.mT @ mass[:, :count]
+    return Modes(rates, entering.mT, shapes, forcing.mT, lift)

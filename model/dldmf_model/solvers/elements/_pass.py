@@ -10,7 +10,7 @@ from ...spaces import SimplexMesh
 from ...support import MuBatch, Rows
 from .._sensitivities import Stencil
 from ._levels import Level
-from ._problem import Guess
+from ._start import Guess
 
 _SAME_TIME = 0.1
 

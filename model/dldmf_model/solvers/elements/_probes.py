@@ -18,7 +18,7 @@ from ._solution import State
 
 _LATTICE_PARTS = {1: 64, 2: 16, 3: 6}
 _POINTS_AT_ONCE = 2**16
-_LEAST_FLUX_SPAN = 0.1  # Of its size: a steady flux has no span of its own.
+LEAST_FLUX_SPAN = 0.1  # Of its size: a steady flux has no span of its own.
 
 Read: TypeAlias = Callable[[State], Array]
 """Gives [copy, time, ...] of a state."""
@@ -192,9 +192,7 @@ class _Flux(Probe):
         within = found.both(partial(inside, points=self._assembly.points[None]))[0]
         area = max(self._mesh.domain.measure(side) for side in self._mesh.domain.boundaries)
         values = self._values[..., 0]
-        sizes = np.fmax(
-            _LEAST_FLUX_SPAN * abs(values), ERROR_FLOOR * area * abs(within).max(axis=2)
-        )
+        sizes = np.fmax(LEAST_FLUX_SPAN * abs(values), ERROR_FLOOR * area * abs(within).max(axis=2))
         return np.fmax(
             np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1),
             np.fmax.reduce(sizes, axis=1),

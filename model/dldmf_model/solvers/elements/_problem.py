@@ -3,9 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cache, partial
-from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,34 +11,20 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ...problem import ERROR_FLOOR, Floors, SpecDetail, SpecDetailFinder, interior_points
-from ...spaces import (
-    DEGREES,
-    Assembly,
-    CellPoints,
-    ElementSystem,
-    InitialCondition,
-    SimplexMesh,
-    WeakTerms,
-)
+from ...spaces import DEGREES, Assembly, ElementSystem, InitialCondition, SimplexMesh, WeakTerms
 from ...support import Array, Coordinates, MuBatch
 from ._comparison import Request
 from ._first_mesh import FirstMeshes, LocalScales
 from ._levels import LevelFinder
 from ._modes import MOST_MODES, has_modes
 from ._readers import FormulaReader, output_reader
-from ._solution import Accuracy, Run
+from ._solution import Accuracy, ElementRun
+from ._start import Guess, project_start, rule_for_samples
 
 # Requests mostly start from the same few meshes, and often refine them alike.
 _CACHED_ASSEMBLIES, _MOST_CACHED_UNKNOWNS = 48, 500
 # With no error in time, higher degrees mostly spare a second pass, and cost far less than one.
 _DEGREES_FOR_MODES = (6, 8)
-
-Guess: TypeAlias = tuple[Assembly, Float64[ndarray, "mu unknown"]]
-"""A steady solution on another mesh, or of another degree."""
-
-
-def guess_from(run: Run) -> Guess:
-    return run.history.system.assembly, run.history.u[:, -1]
 
 
 class ElementProblem:
@@ -86,35 +70,13 @@ class ElementProblem:
     def start(self, system: ElementSystem, guess: Guess | None) -> Float64[ndarray, "mu unknown"]:
         """The projection of the initial condition, or of a guess."""
         if guess or not self.spec.has_fixed_start:
-            found = self._project(system, guess)
+            found = project_start(self._initial, system, guess)
         elif (found := self._fixed_starts.get(system.assembly)) is None:
-            found = self._fixed_starts[system.assembly] = self._project(system, None)
+            found = self._fixed_starts[system.assembly] = project_start(self._initial, system, None)
         return found.repeat(len(system.mu) // len(found), axis=0)
 
-    def _project(self, system: ElementSystem, guess: Guess | None) -> Array:
-        assembly, parts = system.assembly, []
-        for index, space in enumerate(assembly.spaces[: None if guess else len(self.spec.fields)]):
-            if guess is None:
-                rule = self._rule_for_file(assembly, index)
-                values = self._initial.at_points(index, system.mu, (rule or space.quadrature).x)
-            else:
-                rule, points = None, guess[0].mesh.locate(space.quadrature.x)
-                values = guess[0].sampler(points, index).gather(guess[1])
-            parts.append(space.project(values, rule))
-        return system.join(parts)
-
-    def _rule_for_file(self, assembly: Assembly, field: int) -> CellPoints | None:
-        """A quadrature rule that sees every sample of a start from a file."""
-        samples, mesh = self.spec.initial[field], assembly.mesh
-        if not isinstance(samples, np.ndarray):
-            return None
-        edges = list(map(np.union1d, mesh.skfem.p, mesh.domain.even_axes(max(samples.shape))))
-        finer, element = SimplexMesh.of_edges(mesh.domain, edges), assembly.element
-        rule = finer.in_cells(element.points, element.weights)
-        return replace(mesh.locate(rule.x), weights=rule.weights)
-
     def diffusivity(
-        self, scales: Float64[ndarray, "4 mu field cell"], run: Run, when: float, copies: int
+        self, scales: Float64[ndarray, "4 mu field cell"], run: ElementRun, when: float, copies: int
     ) -> Float64[ndarray, "mu field cell"]:
         """Over the mass: that of the start's `scales`, or of the run at a time if that is more."""
         if not self.terms.is_linear:
@@ -128,13 +90,15 @@ class ElementProblem:
         return np.maximum(np.where(scales[0] > 0, scales[1] / scales[0], 0), 0)
 
     def left_out(
-        self, run: Run, degree: int, diffusivity: Float64[ndarray, "mu field cell"]
+        self, run: ElementRun, degree: int, diffusivity: Float64[ndarray, "mu field cell"]
     ) -> Callable[[Coordinates], Array] | None:
         """What the mesh lacks of a start from a file, by time, until diffusion removes it."""
         (system, u, *_), parts = run.history, []
         assembly, mesh = system.assembly, system.assembly.mesh
         for field in range(len(self.spec.fields)):
-            if not self.spec.is_steady and (rule := self._rule_for_file(assembly, field)):
+            if not self.spec.is_steady and (
+                rule := rule_for_samples(self._initial, assembly, field)
+            ):
                 exact = self._initial.at_points(field, system.mu[:1], rule.x)[0]
                 lost = abs(assembly.sampler(rule, field).gather(u[0, 0]) - exact)
                 np.maximum.at(by_cell := np.zeros(mesh.count), rule.cells, lost)

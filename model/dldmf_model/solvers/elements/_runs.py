@@ -11,10 +11,11 @@ from ...support import Array, Coordinates
 from .._budget import Budget
 from ._loads import fit_loads
 from ._marching import march
-from ._modes import MOST_MODES, find_modes
+from ._modes import MOST_MODES, modes_of_system
 from ._pass import Pass
-from ._problem import ElementProblem, guess_from
-from ._solution import Accuracy, Run
+from ._problem import ElementProblem
+from ._solution import Accuracy, ElementRun
+from ._start import guess_from
 from ._steady import solve_steady
 from ._step_control import ON_A_STOP, Schedule
 from ._superposition import Superposition
@@ -72,10 +73,10 @@ class Runs:
     def is_exact_in_time(self) -> bool:
         return self._pieces is not None
 
-    def coarse(self) -> Run:
+    def coarse(self) -> ElementRun:
         return self._solve(self.fine)
 
-    def _solve(self, fine: Run | None) -> Run:
+    def _solve(self, fine: ElementRun | None) -> ElementRun:
         problem, current, is_fine = self._problem, self._pass, fine is None
         system = problem.system(current.mesh, current.degrees[is_fine], self._mu)
         if problem.spec.is_steady:
@@ -110,7 +111,7 @@ class Runs:
                 jumps.append(edges[-1])
         return np.array(edges), np.array(jumps)
 
-    def _by_modes(self, system: ElementSystem, start: Array, *, is_fine: bool) -> Run | None:
+    def _by_modes(self, system: ElementSystem, start: Array, *, is_fine: bool) -> ElementRun | None:
         """The checking solution has fewer nodes on the same pieces, so it checks the loads too."""
         if self._pieces is None:
             return None
@@ -122,7 +123,7 @@ class Runs:
         level = system.assembly.shares @ system.assembly.at_quadrature.gather(start).T
         level = level[:, None] * system.assembly.ones
         loads = fit_loads(system, level, edges, _LOAD_NODES[is_fine], tolerance)
-        if loads is None or (modes := find_modes(system, start - level, edges[-1])) is None:
+        if loads is None or (modes := modes_of_system(system, edges[-1])) is None:
             return None
         self._budget.spend(start.size * (start.shape[1] + loads.derivatives[0, ..., 0].size))
         self._pieces = loads.edges, jumps

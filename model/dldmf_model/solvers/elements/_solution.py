@@ -27,7 +27,7 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class ElementRun:
     """Its rows are those of the system, so each copy of a μ has one."""
 
     history: State

@@ -44,12 +44,13 @@ class ElementSolver(NumericalSolver):
             for task, own in zip(tasks, results, strict=True)
             for output, goal, result in zip(task.outputs, task.goals, own, strict=True)
         ]
-        budget = Budget(_WORK_FOR_A_CALL, tasks[0].raise_if_cancelled)
+        budget = Budget(_WORK_FOR_A_CALL * self._work_factor, tasks[0].raise_if_cancelled)
         refinement = MeshRefinement(
             self._problem, requests, budget, keeps_all=tasks[0].network_modes is not None
         )
         for part in chunks(len(mu), _ROWS_AT_ONCE // refinement.copies):
             rows = np.arange(*part.indices(len(mu)))
-            budget.work = max(budget.work, 0) + _WORK_FOR_A_ROW * len(rows) * refinement.copies
+            added = _WORK_FOR_A_ROW * self._work_factor * len(rows) * refinement.copies
+            budget.work = max(budget.work, 0) + added
             refinement.run(rows, mu[rows])
         return refinement.failures

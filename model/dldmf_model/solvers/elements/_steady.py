@@ -7,7 +7,7 @@ from numpy import ndarray
 from ...spaces import ElementSystem
 from ...support import Array, Coordinates
 from .._budget import Budget
-from ._solution import Accuracy, Run, State
+from ._solution import Accuracy, ElementRun, State
 
 _NEWTON_ITERATIONS, _FALSE_TIME_STEPS, _HALVINGS = 60, 400, 40
 _CONVERGED = 1e-4  # Of the error that is allowed.
@@ -20,7 +20,7 @@ def solve_steady(
     budget: Budget,
     *,
     is_careful: bool,
-) -> Run:
+) -> ElementRun:
     """By Newton's method with damping, or where that fails by steps in a false time.
 
     If it `is_careful`, it takes those steps first. They lead to the stable state nearest the guess.
@@ -40,7 +40,9 @@ def solve_steady(
         return State(system, repeated, np.zeros_like(repeated), np.zeros(repeated.shape[:2]))
 
     failed_at = np.where(is_solved, np.inf, 0.0)
-    return Run(history, at, lambda t: np.ones((len(u), len(t))), failed_at, problem.extent(u)[0])
+    return ElementRun(
+        history, at, lambda t: np.ones((len(u), len(t))), failed_at, problem.extent(u)[0]
+    )
 
 
 class _Steady:

@@ -9,7 +9,7 @@ from numpy import ndarray
 from ...spaces import ElementSystem
 from ...support import Array, Coordinates, Rows
 from ._radau import RadauRule
-from ._solution import Run, State
+from ._solution import ElementRun, State
 from ._step_control import StepController
 
 
@@ -53,7 +53,7 @@ class StepRecord:
 
     def finish(
         self, controllers: Sequence[StepController], spans: Float64[ndarray, "mu field"]
-    ) -> Run:
+    ) -> ElementRun:
         system, rule, outputs, ends = (
             self._system,
             self._rule,
@@ -86,6 +86,6 @@ class StepRecord:
             system, ends, np.broadcast_to(0.0, ends.shape), np.stack(self._times, axis=1)
         )
         failed_at = np.where(missing, history.t[:, -1], np.inf)
-        return Run(
+        return ElementRun(
             history, at, lambda t: size[step_of[:, outputs.searchsorted(t)]], failed_at, spans
         )

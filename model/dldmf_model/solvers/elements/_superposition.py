@@ -11,7 +11,7 @@ from ...spaces import ElementSystem, PointOperator
 from ...support import Array, Coordinates
 from ._loads import Loads
 from ._modes import Modes
-from ._solution import Run, State
+from ._solution import ElementRun, State
 from ._step_control import ON_A_STOP, SETTLING_STEP
 
 # Of a mode's rate times half a piece. Below it Taylor's series converges within these terms, and
@@ -83,7 +83,7 @@ class Superposition:
         particular = _particular(rates, forces).transpose(1, 2, 0, 3)
         ends, decay = _AT_ENDS @ particular, np.exp(np.maximum(-2 * rates, _FADED))
         self._amplitudes = amplitudes = -ends[:, :, 0]
-        amplitudes[:, 0] += modes.first
+        amplitudes[:, 0] += ((start - level)[:, None] @ modes.entering)[:, 0]
         amplitudes[:, 1:] += ends[:, :-1, 1]
         for piece in range(len(halves) - 1):
             amplitudes[:, piece + 1] += amplitudes[:, piece] * decay[:, piece]
@@ -133,7 +133,7 @@ class Superposition:
         settled = jumps + SETTLING_STEP * abs(following - jumps)
         return np.sort(np.concatenate([[0.0], settled, following, within.ravel()]))
 
-    def run(self, apart: Callable[[Array], Array] | None) -> Run:
+    def run(self, apart: Callable[[Array], Array] | None) -> ElementRun:
         """With no `Accuracy.apart` to find its spans by, its history is only the start."""
         system, count = self._system, len(self._start)
         t, u, spans = np.zeros(1), self._start[:, None], np.zeros((count, 1))
@@ -144,4 +144,4 @@ class Superposition:
             values = system.assembly.at_quadrature.gather(apart(u)).reshape(count, 1, -1)
             spans = values.max(axis=2) - values.min(axis=2)
         history = State(system, u, np.zeros(u.shape), t[None].repeat(count, axis=0))
-        return Run(history, self._at, self._steps_at, np.full(count, np.inf), spans)
+        return ElementRun(history, self._at, self._steps_at, np.full(count, np.inf), spans)

@@ -18,6 +18,7 @@ from ...problem import (
     Output,
     Reduction,
     Result,
+    Sampled,
     Spec,
     SpecDetail,
     along_axis,
@@ -48,7 +49,7 @@ def transport_speeds(spec: Spec, mu: MuBatch) -> Float64[ndarray, " mu"]:
     speeds = np.full(len(mu), np.nan)
     if spec.axes != ("x",) or not spec.domain.is_periodic:
         return speeds
-    if len(spec.outputs) > 1 or isinstance(spec.initial[0], np.ndarray):
+    if len(spec.outputs) > 1 or isinstance(spec.initial[0], Sampled):
         return speeds
     (equation,), values = spec.equations, dict(zip(spec.parameters, mu.T, strict=True))
     if equation.rest_names <= {*spec.fields, *values, "t"} and is_local(equation.rest):

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from ...problem import Floors, Output, Scan, SpecDetail
 from ...spaces import Basis, InitialCondition, make_system, panel_grid
-from ...support import Array, MuBatch
+from ...support import Array, Doubles, MuBatch
 from .._budget import Budget
 from .._sensitivities import Stencil
 from ._resolution import Resolution, constant_diffusivity
@@ -21,15 +21,15 @@ _NOISE = 1e-13
 
 
 @dataclass(frozen=True)
-class Series:
+class OutputSpectra:
     """An output as spectra [mu, time, mode], with the errors [mu, time] that refinement misses."""
 
     spectrum: Inexact[Array, "mu time mode"]
     hidden_rms: Float64[ndarray, "mu time"]
     hidden_error: Float64[ndarray, "mu time"]
 
-    def take(self, rows: Array) -> "Series":
-        return Series(self.spectrum[rows], self.hidden_rms[rows], self.hidden_error[rows])
+    def take(self, rows: Array) -> "OutputSpectra":
+        return OutputSpectra(self.spectrum[rows], self.hidden_rms[rows], self.hidden_error[rows])
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,19 @@ class SpectralSolution:
     """Some μ on one basis. `series` has every field with an equation, and the outputs asked for."""
 
     basis: Basis
-    series: Mapping[Output, Series]
+    series: Mapping[Output, OutputSpectra]
     sharpness: Float64[ndarray, "mu time"]
     """The share of the finest modes, where a front has outgrown the basis."""
     start_range: Float64[ndarray, "mu field 2"]
 
     def has_blown_up(self) -> Bool[ndarray, " mu"]:
         return np.isnan(self.series[Output(0)].spectrum[..., 0]).any(axis=1)
+
+    def samples(self, output: Output, row: int) -> Doubles:
+        """One μ's last values, on an even grid that holds every mode."""
+        basis, axes = self.basis, self.basis.domain.even_axes(2 * self.basis.modes)
+        last = basis.to_coefficients(self.series[output].spectrum[row, -1])
+        return basis.at(last[None, None, None], [x[None] for x in axes])[0, 0, 0]
 
     def take(self, rows: Array) -> "SpectralSolution":
         series = {output: found.take(rows) for output, found in self.series.items()}
@@ -116,11 +122,11 @@ class Discretiser:
             own, hidden = by_copy[:, :, :, output.field], slip[::copies, :, output.field]
             missed = left_out[..., output.field] if output.field < len(spec.fields) else 0 * hidden
             if output.along is None:
-                series[output] = Series(own[:, 0], hidden, 2 * hidden + missed)
+                series[output] = OutputSpectra(own[:, 0], hidden, 2 * hidden + missed)
             elif output.along in spec.axes:
                 order = tuple(int(axis == output.along) for axis in spec.axes)
                 slope = basis.apply(basis.derivative(order, mu), own[:, 0])
-                series[output] = Series(slope, 0 * hidden, missed * self.initial.finest_wave)
+                series[output] = OutputSpectra(slope, 0 * hidden, missed * self.initial.finest_wave)
             else:
                 series[output] = _difference(basis, stencil, output.along, own, asked)
         for name in stencil.variables:
@@ -142,10 +148,10 @@ class Discretiser:
 
 def _difference(
     basis: Basis, stencil: Stencil, name: str, copies: Array, t: Float64[ndarray, "mu time"]
-) -> Series:
+) -> OutputSpectra:
     step, (first, second) = stencil.shift(name, t), stencil.differences(name, copies)
     rounding = 4 * _EPSILON * basis.rms(copies[:, 0])
-    return Series(
+    return OutputSpectra(
         (first - second) / step[..., None],
         (basis.rms(second) + rounding) / abs(step),
         (abs(basis.search_values(second)).max(axis=-1) + rounding) / abs(step),

@@ -47,7 +47,9 @@ class _Group:
 
     def take(self, chosen: Array) -> "_Group":
         results = self.coarse_results and {
-            index: EstimatedResult(*(values[chosen] for values in vars(result).values()))
+            index: EstimatedResult(
+                *(own[chosen] for own in vars(result).values() if own is not None)
+            )
             for index, result in self.coarse_results.items()
         }
         return _Group(
@@ -177,6 +179,12 @@ class Refinement:
         for column, index in enumerate(asked):
             done = np.flatnonzero(is_met[:, column] & group.is_open[:, index])
             self._record(later, index, done)
+            if (ends := self._results[index].ends) is not None:
+                for row in done.tolist():
+                    answer, check = (
+                        s.samples(task.outputs[index], row) for s in (fine, group.coarse)
+                    )
+                    ends[int(group.rows[row])] = answer, check
             later.is_open[done, index] = False
         is_open = later.is_open.any(axis=1)
         if group.coarse.basis.modes >= _MODES_TO_BELIEVE_A_BLOW_UP:

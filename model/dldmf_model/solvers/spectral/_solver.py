@@ -46,12 +46,15 @@ class SpectralSolver(NumericalSolver):
 
     def _fill_one(self, mu: MuBatch, task: Task, results: Sequence[Result]) -> dict[int, str]:
         effort, where, copies = self._effort, task.where, copies_for(self.spec, task.outputs)
-        budget = Budget(effort.work_for_a_call * min(copies, 2), task.raise_if_cancelled)
+        work = effort.work_for_a_call * min(copies, 2) * self._work_factor
+        budget = Budget(work, task.raise_if_cancelled)
         is_local = np.isfinite(transport_speeds(self.spec, mu)) & can_follow(
             self.spec, task.outputs
         )
         if task.network_modes is not None and copies > 1:
             is_local[:] = False  # They are slow, and what a basis misses a network does too.
+        if task.keeps_ends or self.detail.samples:
+            is_local[:] = False
         # A few levels are quicker than characteristics; beyond them, those win.
         levels = np.where(is_local, _LEVELS_BEFORE_CHARACTERISTICS, math.inf)
         refinement = Refinement(self._discretiser, self.detail, effort, task, budget)
@@ -61,7 +64,7 @@ class SpectralSolver(NumericalSolver):
             rows = np.arange(len(mu))
             if task.network_modes is None:
                 rows = np.setdiff1d(rows, list(failures))
-            budget.work += effort.work_for_a_row * len(rows) * copies
+            budget.work += effort.work_for_a_row * len(rows) * copies * self._work_factor
             failures |= refinement.run(mu, rows, levels, tile, place[:2], results)
         for row in [row for row in failures if is_local[row]]:
             budget.work += effort.work_for_a_row * (1 + math.prod(where.shape) / _VALUES_FOR_A_ROW)
@@ -73,8 +76,8 @@ class SpectralSolver(NumericalSolver):
             if all((f.excess(goal) <= 1).all() for f, goal in zip(found, task.goals, strict=True)):
                 del failures[row]
                 for whole, own in zip(results, found, strict=True):
-                    for name, values in vars(own).items():
-                        getattr(whole, name)[row] = values[0]
+                    for name in ("span", "error", "rms_error", "value"):
+                        getattr(whole, name)[row] = getattr(own, name)[0]
         return failures
 
     def _follow(

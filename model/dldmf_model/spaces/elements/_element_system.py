@@ -1,12 +1,14 @@
 """A spec's equations on finite elements, for a batch of μ."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Float64, Shaped
 from numpy import ndarray
 
+from ...problem import signal_key
 from ...support import Array, MuBatch
 from .._system import System
 from ._assembly import Assembly
@@ -19,19 +21,37 @@ Matrices: TypeAlias = Float64[ndarray, "mu entry"]
 class ElementSystem(System):
     """The weak form's residual, and its Jacobians. What is linear is assembled only once."""
 
-    def __init__(self, assembly: Assembly, mu: MuBatch) -> None:
+    def __init__(
+        self,
+        assembly: Assembly,
+        mu: MuBatch,
+        signals: Mapping[str, Callable[[Array], Array]] | None = None,
+    ) -> None:
+        """`signals` are functions of t, which take the place of the series in the formulas."""
         self.assembly, self.spec, self.mu = assembly, assembly.terms.spec, mu
-        terms = assembly.terms
+        self._signals, terms = signals or {}, assembly.terms
         self.parameters = dict(zip(self.spec.parameters, mu.T[..., None, None], strict=True))
-        fixed = assembly.fixed | self.parameters
+        self.parameters |= {signal_key(name): own for name, own in self._signals.items()}
+        self.fixed = fixed = assembly.fixed | self.parameters
+        """The value of each name that depends on neither u nor t."""
         self._formulas, self._slopes = terms.residual.bind(fixed), terms.varying_slopes.bind(fixed)
-        values = _side_by_side(terms.fixed_slopes.bind(fixed)(), assembly.fixed_parts, (len(mu), 1))
-        stiffness, *mass = self._split(assembly.fixed_assembly.scatter(values[:, 0]))
-        self.fixed_matrices = stiffness, mass[0] if mass else np.zeros_like(stiffness)
-        """The parts of the stiffness and of the mass that depend on neither u nor t."""
+
+    def fixed_slopes(self) -> Float64[ndarray, "mu point"]:
+        """The Jacobian's entries that depend on neither u nor t, at their points."""
+        values, parts = (
+            self.assembly.terms.fixed_slopes.bind(self.fixed)(),
+            self.assembly.fixed_parts,
+        )
+        return _side_by_side(values, parts, (len(self.mu), 1))[:, 0]
+
+    @cached_property
+    def fixed_matrices(self) -> tuple[Matrices, Matrices]:
+        """Their parts of the stiffness and of the mass."""
+        stiffness, *mass = self._split(self.assembly.fixed_assembly.scatter(self.fixed_slopes()))
+        return stiffness, mass[0] if mass else np.zeros_like(stiffness)
 
     def take(self, rows: Shaped[ndarray, " _rows"]) -> Self:
-        return type(self)(self.assembly, self.mu[rows])
+        return type(self)(self.assembly, self.mu[rows], self._signals)
 
     def unknowns(self, values: Callable[[str, Mapping[str, Array]], Array]) -> Array:
         spaces = zip(self.spec.fields, self.assembly.spaces, strict=False)

@@ -1,0 +1,76 @@
+"""The solver's runs under random signals, which projected dynamics are built from and judged by."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dldmf_model import Spec
+from dldmf_model.problem import EvaluationPoints, Goal, Profile, Result, Series, learned_outputs
+from dldmf_model.solvers import Solved, SolverJob, SolverRecipe, Task
+from dldmf_model.support import Coordinates, Doubles, MuBatch
+
+_SAMPLES, _TIMES_IN_A_PIECE = 10, 4
+_DURATIONS = (0.05, 1.0, 1.0, 20.0)  # In horizons.
+_GAP_DECADES, _AGE_DECADES = 1.5, 1.5
+_YOUNGEST = 3e-4  # Of the horizon: no output follows a sample sooner.
+_SHARE_OF_DEFAULTS = 0.1
+
+
+class DrivenRun(NamedTuple):
+    mu: MuBatch
+    signals: dict[str, Series]
+    t: Coordinates
+    results: list[Result]
+    """One for each of the `learned_outputs`."""
+    edges: Coordinates | None
+    """Of the solver's mesh, unless it failed."""
+    failure: str | None
+
+
+def random_signals(spec: Spec, rng: np.random.Generator) -> tuple[dict[str, Series], Coordinates]:
+    """Steps and ramps of many lengths that reach the ends of their ranges, and times to read."""
+    gaps = 10 ** -rng.uniform(0, _GAP_DECADES, _SAMPLES)
+    gaps *= spec.horizon * rng.choice(_DURATIONS) / gaps.sum()
+    t, signals = np.r_[0, gaps.cumsum()], {}
+    for name, ((low, high), _) in spec.signals.items():
+        if rng.random() > _SHARE_OF_DEFAULTS:
+            shares = rng.uniform(-0.2, 1.2, len(t)).clip(0, 1)
+            signals[name] = Series(t, low + (high - low) * shares, rng.random() < 0.6)
+    ages = gaps[:, None] * 10 ** -rng.uniform(0, _AGE_DECADES, (_SAMPLES, _TIMES_IN_A_PIECE))
+    times = t[:-1, None] + np.maximum(ages, _YOUNGEST * spec.horizon)
+    return signals, np.unique(np.r_[np.minimum(times, t[1:, None]).ravel(), t[-1]])
+
+
+def driven_runs(
+    spec: Spec,
+    mu: Iterable[Doubles],
+    x: Coordinates,
+    tolerance: float,
+    rng: np.random.Generator,
+    run: Callable[[Iterable[SolverJob]], Iterable[tuple[SolverJob, list[Solved]]]],
+) -> Iterator[DrivenRun]:
+    """One for each μ, read at the places `x`. `run` is `Workers.run`, with its limits."""
+    outputs, goal = learned_outputs(spec), Goal(1.0, tolerance)
+
+    def job(row: Doubles) -> SolverJob:
+        signals, t = random_signals(spec, rng)
+        keys = tuple((name, series.key) for name, series in signals.items())
+        tasks = [
+            Task(EvaluationPoints.grid(t, *([] if own.is_flux else [x])), [own], [goal])
+            for own in outputs
+        ]
+        end = EvaluationPoints.grid(t[-1:], x[:1])
+        tasks.append(Task(end, outputs[:1], [goal], keeps_ends=True))
+        return SolverJob(SolverRecipe.of(spec, None)._replace(signals=keys), row[None], tasks)
+
+    for (recipe, rows, tasks, _), solved in run(map(job, mu)):
+        profile = (solved[-1].results[0].ends or {}).get(0, [None])[0]
+        yield DrivenRun(
+            rows,
+            {name: Series.of_key(key) for name, key in recipe.signals},
+            tasks[0].where.t[0],
+            [own.results[0] for own in solved[:-1]],
+            profile.edges if isinstance(profile, Profile) else None,
+            solved[0].failures.get(0),
+        )
