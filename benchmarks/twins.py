@@ -8,7 +8,6 @@ import tempfile
 import time
 import tracemalloc
 from functools import partial
-from itertools import count
 
 import numpy as np
 
@@ -35,7 +34,9 @@ def draw_mu():
 
 def weather(t):
     seasons, days = np.cos(2 * np.pi * t / YEAR[-1]), np.sin(2 * np.pi * t / 86400)
-    return {"t": t, "value": 10 - 10 * seasons + 6 * days + _rng.standard_normal(len(t))}
+    # It begins at the wall's own 20 °C, since pyMOR's second-order steps would ring after a jump.
+    value = -10 - 10 * seasons + 6 * days + _rng.standard_normal(len(t))
+    return {"t": t, "value": 20 + value * np.minimum(t / 86400, 1)}
 
 
 def accuracy(model, signals):
@@ -124,11 +125,12 @@ def nonlinear_speed(model):
             percent(worst_error(run(given).u, *given, is_radiating=True))
             for run in runners.values()
         ]
+        gain = seconds["always"] / seconds["reject"]
         rows.append(
             [
                 f"Radiating, a month of hourly data, `{between}`",
                 f"{ms(seconds['reject'])} ({errors[0]}), against our solver's "
-                f"{ms(seconds['always'])} ({errors[1]}): **{seconds['always'] / seconds['reject']:.0f}×**",
+                f"{ms(seconds['always'])} ({errors[1]}): **{gain:.0f}×**",
             ]
         )
     twin = model.twin(draw_mu(), sensors=wall.SENSORS)
@@ -142,16 +144,17 @@ async def _steps_over_http(port, seconds):
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     request = {"model": NAMES[0], "mu": draw_mu().tolist(), "sensors": wall.SENSORS.tolist()}
     until = time.perf_counter() + seconds
-    for done in count():
-        if time.perf_counter() > until:
-            writer.close()
-            return done
-        request |= {"t": [wall.HOUR * (done + 1)], "signals": {"outdoor": _rng.uniform(-20, 40)}}
+    done = 0
+    while time.perf_counter() < until:
+        done += 1
+        request |= {"t": [wall.HOUR * done], "signals": {"outdoor": _rng.uniform(-20, 40)}}
         body = json.dumps(request).encode()
         head = f"POST /v1/solve HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {len(body)}\r\n\r\n"
         writer.write(head.encode() + body)
         length = re.search(rb"content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[1]
         request["state"] = json.loads(await reader.readexactly(int(length)))["state"]
+    writer.close()
+    return done
 
 
 def service_speed(store):

@@ -5,7 +5,7 @@ from hypothesis import settings
 
 import dldmf_model
 from dldmf_client import Client
-from tests.support import Server, heat_spec
+from tests.support import ROOT, Server, heat_spec
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -50,3 +50,14 @@ def server(tmp_path_factory):
 def client(server):
     with Client(server.url) as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def walls(tmp_path_factory):
+    """A store with the two walls of the examples, trained here and now."""
+    from dldmf_training import train
+
+    store = dldmf_model.Store(tmp_path_factory.mktemp("walls"))
+    for name in ("layered-wall", "radiating-wall"):
+        train(dldmf_model.Spec.read(ROOT / f"examples/{name}.toml"), store, minutes=0.1)
+    return store

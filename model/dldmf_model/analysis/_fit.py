@@ -24,7 +24,8 @@ from ._predictions import Predictions
 from ._readings import Readings
 
 # The candidates, the points along each parameter through the best fit, and the starts of descents.
-# The solver is a thousand times slower than a surrogate, so a spec gets a smaller search.
+# The solver is a thousand times slower than a surrogate, so a spec gets a smaller search, as
+# do projected dynamics that take steps.
 _SEARCH_OF_A_SURROGATE, _SEARCH_OF_A_SPEC = (1024, 192, 8), (128, 32, 3)
 _SPEC_TOLERANCE = 1e-3
 _DIFFERENCE_STEP = 1e-2  # Of the range: large beside the error of a solve.
@@ -65,8 +66,9 @@ class Fit:
         self.predictions = Predictions(model, points, outputs, field, request)
         self.at_points = outputs == ""
         is_trained = isinstance(model, Model)
+        is_quick = model.projected.is_diagonal if model.projected else is_trained
         self.candidates, self._scanned, self._starts = (
-            _SEARCH_OF_A_SURROGATE if is_trained else _SEARCH_OF_A_SPEC
+            _SEARCH_OF_A_SURROGATE if is_quick else _SEARCH_OF_A_SPEC
         )
         # A spec's errors must lie well below the readings' noise.
         self.options: dict[str, Any] = {} if is_trained else {"tolerance": _SPEC_TOLERANCE}

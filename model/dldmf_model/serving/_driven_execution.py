@@ -8,7 +8,7 @@ import numpy as np
 
 from ..problem import Drive, EvaluationPoints, ParameterBox, Snapshot, Spec, driven
 from ..solvers import NumericalSolver, Task
-from ..spaces import LEAST_MARGIN, InitialCondition
+from ..spaces import InitialCondition
 from ..storage import Card
 from ..support import CancelCheck, InvalidRequestError, Rows, never_cancelled
 from ._driven_solver import DrivenSolver, UnsolvedError
@@ -65,9 +65,7 @@ class DrivenExecutor(PlanExecutor):
         super().__init__(
             reference, router, solver, ExactStart(spec, InitialCondition(spec, finder)), None
         )
-        self._numerical = DrivenSolver(
-            spec, surrogate.projection.margin if surrogate else LEAST_MARGIN
-        )
+        self._numerical = DrivenSolver(spec, surrogate.projection if surrogate else None)
         measured = (card.validation.measured if card else spec.region).mu
         box = ParameterBox(spec.parameters, measured)
         self._low = box.low - FACE_ROUNDING * abs(box.low)

@@ -14,6 +14,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ..problem import (
+    ERROR_FLOOR,
     DetailFinder,
     Drive,
     EvaluationPoints,
@@ -30,18 +31,17 @@ from ..problem import (
     learned_outputs,
     no_ranges,
 )
-from ..solvers import LEAST_FLUX_SPAN, LEAST_SPAN, ON_A_STOP, NumericalSolver, Task, make_solver
-from ..spaces import InitialCondition
+from ..solvers import LEAST_SPAN, ON_A_STOP, NumericalSolver, Task, make_solver
+from ..spaces import FLUX_SHARE, LEAST_MARGIN, InitialCondition, Projection
 from ..support import CancelCheck, Doubles, InvalidRequestError, MuBatch, SpecError
 from ._drive import with_times
 from ._exact_start import ExactStart
-from ._fallback import Answers, joined_rows, solve_numerically
+from ._fallback import Answers, NumericalAnswer, joined_rows, solve_numerically
 from ._query import Query
 from ._routing import Plan
 
 _SAMPLES_IN_A_WINDOW = 1024
-_OWN_SHARE = 0.5  # Of the tolerance, where the rest is for what is carried in.
-_END_SHARES = (0.25, 4.0)  # Of the tolerance, for a state: what is tried first, and what must do.
+_OWN_SHARE = 0.5  # Of the tolerance, where the rest is for what is carried in or on.
 _MEAN = Reduction("mean")
 
 
@@ -51,16 +51,17 @@ class UnsolvedError(Exception):
 
 
 class _Run(NamedTuple):
-    answers: Answers
+    answers: list[NumericalAnswer]
     ends: list[list[tuple[Sampled, Sampled]]]
     """For each μ, each field's answer and its check."""
 
 
 class DrivenSolver:
-    """`margin` is what the distance between a state's two solutions is multiplied by."""
+    """With a `projection`, it judges what a state carries as the surrogate does."""
 
-    def __init__(self, spec: Spec, margin: float) -> None:
-        self._spec, self._margin, self._tracked = spec, margin, learned_outputs(spec)
+    def __init__(self, spec: Spec, projection: Projection | None) -> None:
+        self._spec, self._projection, self._tracked = spec, projection, learned_outputs(spec)
+        self._margin = projection.margin if projection else LEAST_MARGIN
         # A calibration or a sweep comes back with the same signals.
         self._fresh = lru_cache(2)(
             lambda keys: self._solver({name: Series.of_key(key) for name, key in keys}, 0.0, {})
@@ -143,7 +144,8 @@ class DrivenSolver:
             found = run(
                 self._solver(signals, 0.0, drive.initial) if drive.initial else self._fresh(key)
             )
-            return found.answers, [_snapshot(no_ranges(spec), own) for own in found.ends]
+            snapshots = [_snapshot(no_ranges(spec), own) for own in found.ends]
+            return [(own.values, own.errors) for own in found.answers], snapshots
         found, crude = (
             run(self._solver(signals, drive.start, dict(zip(spec.fields, starts, strict=True))))
             for starts in zip(*before.fields, strict=True)
@@ -153,34 +155,39 @@ class DrivenSolver:
             fields = [(answer, check) for (answer, _), (_, check) in zip(own, other, strict=True)]
             snapshots.append(after := _snapshot(before.ranges, fields))
             apart = self._rms_share([a for a, _ in own], [a for a, _ in other], after.ranges, mu)
-            for query, (values, errors), (checks, _) in zip(
-                asked, found.answers, crude.answers, strict=True
-            ):
-                self._inherit(query, values[:, row], checks[:, row], errors[:, row], after, apart)
-        return found.answers, [before] * len(mu) if end == drive.start else snapshots
+            for query, answer, check in zip(asked, found.answers, crude.answers, strict=True):
+                self._inherit(query, answer, check.values[:, row], row, after.ranges, apart)
+        answers = [(own.values, own.errors) for own in found.answers]
+        return answers, [before] * len(mu) if end == drive.start else snapshots
 
     def _inherit(
         self,
         query: Query,
-        values: Doubles,
+        answer: NumericalAnswer,
         checks: Doubles,
-        errors: Doubles,
-        end: Snapshot,
-        apart: Doubles,
+        row: int,
+        ranges: Doubles,
+        apart: Float64[ndarray, " field"],
     ) -> None:
-        """Add to one μ's errors what is left of those that its start had."""
+        """Add to one row's errors what is left of those that its start had."""
         gain = query.gain if query.domain_reduction else 1.0
-        for output, own, check, error in zip(
-            query.outputs, values, checks, errors.reshape(-1, 2), strict=True
-        ):
-            spans = [np.ptp(own) / gain, error[1] / (error[0] + 1e-300), 1e-300]
-            if output.is_flux or output.along or output.field >= len(self._spec.fields):
-                spans.append(LEAST_FLUX_SPAN * abs(own).max() / gain)
-            if output.as_learned in self._tracked:
-                spans.append(np.diff(end.ranges[self._tracked.index(output.as_learned)])[0])
+        for index, output in enumerate(query.outputs):
+            values = answer.values[index, row]
+            span = answer.spans[index][row] if answer.spans else abs(values).max() / gain
+            span = max(span, self._known_span(output, ranges), 1e-300)
             of_field = apart[output.field] if output.field < len(apart) else apart.max()
-            added = self._margin * max(abs(own - check).max() / gain / max(spans), of_field)
-            error += added, added * max(spans)
+            added = self._margin * max(abs(values - checks[index]).max() / gain / span, of_field)
+            answer.errors[2 * index : 2 * index + 2, row] += added, added * span
+
+    def _known_span(self, output: Output, ranges: Doubles) -> float:
+        if output.as_learned not in self._tracked:
+            return 0.0
+        own, spans = self._tracked.index(output.as_learned), np.diff(ranges)[:, 0]
+        if self._projection is None:
+            return spans[own]
+        typical = self._projection.spans
+        expected = FLUX_SHARE * typical[own] * max(spans[output.field], 0) / typical[output.field]
+        return max(spans[own], ERROR_FLOOR * typical[own], expected)
 
     def _rms_share(
         self, one: Sequence[Sampled], other: Sequence[Sampled], ranges: Doubles, mu: MuBatch
@@ -215,22 +222,19 @@ class DrivenSolver:
             Plan(own, np.empty((0, 0)), np.arange(len(mu)), exact.covers(own)) for own in asked
         ]
         last = EvaluationPoints.grid(np.array([end - start]))
-        for share in _END_SHARES if fields else _END_SHARES[:1]:
-            goals = [Goal(1.0, share * tolerance * solver.goal_shares[1])]
-            ends = [
-                Task(last, [Output(i, None, _MEAN)], goals, cancel, keeps_ends=True) for i in fields
-            ]
-            found = solve_numerically(solver, plans, mu, np.float64, cancel, ends)
-            if not found[0].failures:
-                break
-        else:
+        goals = [Goal(1.0, _OWN_SHARE * tolerance * solver.goal_shares[1])]
+        ends = [
+            Task(last, [Output(i, None, _MEAN)], goals, cancel, keeps_ends=True) for i in fields
+        ]
+        found = solve_numerically(solver, plans, mu, np.float64, cancel, ends)
+        if failures := found[0].failures:
             since = f" (its times count from t={start:.12g})" if start else ""
-            raise UnsolvedError({row: cause + since for row, cause in found[0].failures.items()})
+            raise UnsolvedError({row: cause + since for row, cause in failures.items()})
         for plan, own in zip(plans, found, strict=False):
             if plan.exact_start:
                 exact.put_in(own.values, plan.query, mu)
         return _Run(
-            [(own.values, own.errors) for own in found[: len(plans)]],
+            found[: len(plans)],
             [[own.ends[row] for own in found[len(plans) :]] for row in range(len(mu))],
         )
 

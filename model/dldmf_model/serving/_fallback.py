@@ -30,6 +30,7 @@ class NumericalAnswer:
     failures: Mapping[int, str]
     ends: Mapping[int, tuple[Sampled, Sampled]]
     """As `Result.ends`."""
+    spans: Sequence[Float64[ndarray, " mu"]] = ()
 
 
 def solve_numerically(
@@ -101,7 +102,11 @@ def _with_rounding(solved: Solved, gain: float) -> NumericalAnswer:
         result.rms_error += relative_rounding(solved.values.dtype)
         errors += [result.relative_error.max(axis=(1, 2)), result.error.max(axis=(1, 2))]
     return NumericalAnswer(
-        solved.values, np.array(errors), solved.failures, solved.results[0].ends or {}
+        solved.values,
+        np.array(errors),
+        solved.failures,
+        solved.results[0].ends or {},
+        [own.span for own in solved.results],
     )
 
 

@@ -30,9 +30,7 @@ class Table:
 
         self.header, width = header, len(header.labels)
         numbers, rows = _rows(lines, header)
-        whole = pd.DataFrame(rows, numbers, dtype=object)
-        whole = whole.reindex(columns=range(max(width, whole.shape[1]))).fillna("")
-        whole = whole.map(str.strip)
+        whole = pd.DataFrame(rows, numbers, range(width + 1), dtype=object)
         is_filled, first = (whole != "").to_numpy(), pd.Series("", whole.index, object)
         places = is_filled.argmax(axis=1)
         first[:] = whole.to_numpy()[np.arange(len(whole)), places]
@@ -48,7 +46,7 @@ class Table:
             for name, at in header.places.items():
                 self.units[name] = self.units[name] or top[at].strip("()[]") or None
             whole = whole.iloc[1:]
-        if (is_longer := (whole.iloc[:, width:] != "").any(axis=1)).any():
+        if (is_longer := whole[width] != "").any():
             raise InvalidRequestError(
                 f"row {is_longer.idxmax()} has more cells than the header. With decimal commas, "
                 "separate the columns by semicolons"
@@ -87,17 +85,18 @@ class Table:
 
 
 def _rows(lines: list[str], header: Header) -> tuple[list[int], list[list[str]]]:
-    """Those below the header, each with its number in the file. A quoted cell may span lines."""
+    """Those below the header, each with its number in the file. A quoted cell may span lines.
+
+    What lies beyond the header's columns is joined in one more.
+    """
     reader = csv.reader(lines[header.line + 1 :], delimiter=header.separator, skipinitialspace=True)
-    numbers, rows, last = [], [], header.line + 1
+    numbers, rows, last, width = [], [], header.line + 1, len(header.labels)
+    padding = [""] * width
     try:
         for row in reader:
             numbers.append(last + 1)
-            rows.append(
-                row
-                if len(row) <= len(header.labels)
-                else [*row[: len(header.labels)], "".join(row[len(header.labels) :])]
-            )
+            cells = [*map(str.strip, row), *padding]
+            rows.append([*cells[:width], "".join(cells[width:])])
             last = header.line + 1 + reader.line_num
             for line in lines[numbers[-1] : last]:
                 cells = line.split(header.separator)

@@ -17,7 +17,9 @@ _UNPACKED = 8  # A workbook's XML may be so many times the limit.
 
 def decode_text(content: bytes) -> str | None:
     """With plain line ends and no byte order mark, or None if it is not text."""
-    if (found := from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+    # Any UTF-8 is also Windows-1252, and its statistics can favour that in a short table.
+    if (found := min(matches, key=lambda own: own.encoding == "cp1252", default=None)) is None:
         return None
     return str(found).replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff")
 
@@ -39,7 +41,9 @@ def sheets_of(path: str | Path, most_bytes: int) -> list[list[str]]:
                 if sum(part.file_size for part in packed.filelist) > _UNPACKED * most_bytes:
                     raise too_large
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = map(book.get_sheet_by_name, book.sheet_names)
+        sheets = (
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        )
         return [_as_lines(sheet.to_python(skip_empty_area=False)) for sheet in sheets]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InvalidRequestError(f"it is not a workbook that can be read: {error}") from None

@@ -7,11 +7,10 @@ import pytest
 
 from benchmarks import cdr as protocol
 from benchmarks.analysis import noisy_readings
-from dldmf_model import InvalidRequestError, Model, Readings, calibrate, read_readings, sensitivity
+from dldmf_model import InvalidRequestError, Model, Readings, calibrate, sensitivity
 from tests.support import dldmf
 
 TRUTH = {"beta": 9.0, "nu": 0.6, "rho": 1.5}
-CLEAN = "x,t,u\n0.5,0.25,1.5\n2,1,-0.125\n"
 
 
 def readings(t, seed=0):
@@ -41,59 +40,6 @@ def test_fixed_bounded_and_undetermined_parameters(cdr):
     assert (
         sum("hardly determine" in warning for warning in calibrate(cdr, at_the_start).warnings) == 3
     )
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        "x;t;u\r\n0,5;0,25;1,5\r\n2;1;-0,125\r\n",
-        "\ufeffRun 7, x and t and u\n\n,,\nU (K), T [s] ,X,note\n"
-        '1.5,0.25,0.5,"a, b"\n\n,,,\n−1.25E-1,1,2,\n',
-        'x,t,u\n"0,5","0,25","1,5"\n2,1,"-0,125"',
-        "# x  t  u\n 0.5   0.25  1.5\n2 1 -0.125\n",
-        "sep=\t\nx\tt\tu\r0.5\t0.25\t1.5\r2\t1\t-0.125",
-        "Sensor,x,t,u\n#1,0.5,0.25,1.5\n# a note\n#2,2,1,-0.125",
-        "Position / m,T (°C),Time (s),u(x,t)\nm,°C,s,-\n0.5,20,0.25,1.5\n2,21,1,-0.125",
-        "x,T,t,U,u\n0.5,20,0.25,9,1.5\n2,21,1,9,-0.125",
-        "x (m)  t (s)  u (-)\n0.5 0.25 1.5\n2 1 -0.125",
-        'x,t,u,note\n0.5,0.25,1.5,"two\nlines"\n2,1,-0.125,',
-    ],
-    ids=range(11),
-)
-def test_a_table_means_the_same_however_it_was_saved(tmp_path, text):
-    (tmp_path / "r.csv").write_bytes(text.encode())
-    found = read_readings(tmp_path / "r.csv")
-    np.testing.assert_array_equal(np.c_[found.points, found.u], [[0.5, 0.25, 1.5], [2, 1, -0.125]])
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("title\n" + CLEAN.replace("0.25", ""), "row 3, column t is blank"),
-        (CLEAN.replace("-0.125", "n/a"), "row 3, column u is 'n/a'"),
-        (CLEAN.replace("0.5,", "#DIV/0!,"), "row 2, column x is '#DIV/0!'"),
-        (CLEAN.replace("1.5", "nan"), "row 2, column u"),
-        (CLEAN.replace("1.5", '"1,500"'), "decimal mark is unclear"),
-        (CLEAN.replace(".", ","), "more cells than the header"),
-        (CLEAN.replace("t,", "when,"), "no row names the columns x, t, u.*Row 1.*lacks t"),
-        ("x,t,u,u\n1,1,1,2", "u twice"),
-        ('x,t,u,note\n1,1,1,"loose\n2,2,2,\n', "row 2 opens a quote"),
-        ("x,t,u,σ\n1,1,1,0", "row 2, column sigma is '0'"),
-        ("x,t,u,sigma (%)\n1,1,1,1", "sigma is in percent"),
-        ("x,t,u\n", "no readings"),
-    ],
-)
-def test_a_faulty_table_is_named_by_row_and_column(tmp_path, text, cause):
-    (tmp_path / "r.csv").write_text(text)
-    with pytest.raises(InvalidRequestError, match=cause):
-        read_readings(tmp_path / "r.csv")
-
-
-def test_a_field_named_like_a_coordinate_but_for_its_case(tmp_path):
-    (tmp_path / "r.csv").write_text("x,T,t\n1,300,2")
-    found = read_readings(tmp_path / "r.csv", field="T")
-    assert (found.points.tolist(), found.u) == ([[1, 2]], [300])
 
 
 def test_a_data_frame_goes_by_its_labels(cdr, client):

@@ -42,8 +42,10 @@ class StepMethod(NamedTuple):
     weights: Float64[ndarray, " unknown"]
     """One over the error that is allowed in each coefficient."""
     longest: float
+    horizon: float
     settles: bool
     """Whether a step too short to matter follows each jump, for the imposed values."""
+    is_damped: bool
     is_linear: bool
 
 

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from ...problem import ERROR_FLOOR, EvaluationPoints, Output, learned_outputs
 from ...solvers import LEAST_FLUX_SPAN, State, output_reader, probe_for
-from ...spaces import ElementSystem
+from ...spaces import FLUX_SHARE, ElementSystem
 from ...support import Coordinates, Doubles, Rows
 from ._compiled import compiled
 from ._system import ReducedSystem
@@ -178,7 +178,8 @@ def linear_errors(
         span = of_field = max(ranges[field, 1] - ranges[field, 0], floors[field])
         if own != field:
             size = LEAST_FLUX_SPAN * max(-ranges[own, 0], ranges[own, 1])
-            span = max(ranges[own, 1] - ranges[own, 0], size, floors[own])
+            expected = FLUX_SHARE * of_field * floors[own] / floors[field]
+            span = max(ranges[own, 1] - ranges[own, 0], size, floors[own], expected)
         rms = math.sqrt(largest[count + 2 * parts[p, 3]]) / of_field
         share = rms
         for j in range(parts[p, 0], parts[p, 1]):

@@ -15,9 +15,10 @@ from ._program import Program
 from ._radau_step import StepEquations, StepMethod, radau_step
 from ._system import ReducedSystem
 
-_STAGES, _LOOSENESS = (4, 3), (1.0, 2.0)
+_STAGES, _LOOSENESS = (4, 3), (1.0, 0.5)
 """Both are for the answer, and then for the checking solution."""
 _MOST_STEPS = 5000  # Between two samples or outputs.
+_FIRST_SHARE = 0.125  # Of the time from a jump to the next sample or output.
 _SMALLEST_STEP = 1e-11
 
 
@@ -96,7 +97,9 @@ class Stepper:
                     np.ascontiguousarray(rule.from_modes),
                     np.resize(self._weights, size) / (accuracy * _LOOSENESS[which]),
                     longest[row],
+                    system.spec.horizon,
                     self._settles,
+                    terms.weak.is_parabolic,
                     terms.is_linear and not terms.varying_entries,
                 )
                 both.append((equations, method))
@@ -120,7 +123,7 @@ def _march(
     size, stages, work = len(y), len(method.nodes), equations.work
     values, slopes = np.empty(len(layout)), np.empty(len(layout))
     end_state = np.empty(size + len(equations.tests))
-    wanted = after_jump = math.inf
+    wanted, after_jump = math.inf, _FIRST_SHARE
     reached = np.full(len(layout), np.nan)
     for index in range(len(times)):
         while True:
@@ -131,19 +134,22 @@ def _march(
                 has_jumped |= not abs(values[j] - reached[j]) <= 1e-9 * abs(values[j])
                 reached[j] = values[j] + slopes[j] * (end - now)
             is_settling = end == now or (method.settles and (has_jumped or wanted == math.inf))
-            if has_jumped:
-                wanted = min(wanted, after_jump)
+            if end > now and (has_jumped or wanted == math.inf):
+                has_jumped, wanted = True, min(wanted, after_jump * (end - now))
             for _ in range(_MOST_STEPS):
                 left = end - now
                 h = min(wanted, method.longest)
                 h = left if left < 1.1 * h else min(h, left / 2)
                 if is_settling:
-                    h = SETTLING_STEP * (left or min(method.longest, times[-1] - now or now or 1.0))
+                    h = SETTLING_STEP * (left or SETTLING_STEP * method.horizon)
                 for s in range(stages):
                     work[0, s] = now + h * method.nodes[s]
                     for j in range(equations.first_input - 1):
                         work[1 + j, s] = values[j] + slopes[j] * (work[0, s] - begun)
                 error = radau_step(equations, method, y, h, end_state)
+                if has_jumped and method.is_damped and not is_settling:
+                    # A jump is as rough on any scale, but diffusion removes what this step misses.
+                    error *= h / left
                 factor = min(max(0.9 * (error + 1e-30) ** (-1 / stages), 0.1), 5.0)
                 if error <= 1 or (is_settling and error < math.inf):
                     for i in range(size):
@@ -153,7 +159,7 @@ def _march(
                     else:
                         wanted = max(h * factor, wanted if h == left and wanted < math.inf else 0.0)
                         if has_jumped:
-                            after_jump, has_jumped = h * factor, False
+                            after_jump, has_jumped = min(h * factor / left, 1.0), False
                         now = end if h == left else now + h
                     if now == end:
                         break

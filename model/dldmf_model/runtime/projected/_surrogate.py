@@ -24,9 +24,9 @@ from ._variant import Variant
 _ROWS_AT_ONCE = 64
 _SOLUTIONS_AT_ONCE = 2**22  # Numbers, where outputs are read from whole solutions.
 _TIMES_AT_ONCE = 1024  # Their states stay in the core's cache.
-_STEP_SHARE, _LOOSEST_STEP = 0.02, 2e-4  # The first is of the tolerance.
-# For derivatives: how much longer than a solver's their differences are, and the steps' accuracy.
-_FOR_EXACT_STEPS, _FOR_ADAPTIVE_STEPS, _STEP_FOR_DIFFERENCES = 10.0, 300.0, 2e-6
+_STEP_SHARE, _LOOSEST_STEP = 0.03, 3e-4  # The first is of the tolerance.
+# Times a solver's difference step. So near to a μ, its copies take steps that vary smoothly.
+_FOR_EXACT_STEPS, _FOR_ADAPTIVE_STEPS = 10.0, 0.03
 _MOST_SPARE_VALUES = 2**16
 
 
@@ -85,8 +85,6 @@ class ProjectedSurrogate:
         reading = variant.reading(tuple((tasks[i].outputs[0], own[0]) for i, own in linear.items()))
         variables = [v for v in stencil_variables(self.spec, tasks[0].outputs) if v != "t"]
         copies, accuracy = 1 + 2 * len(variables), step_accuracy(tolerance)
-        if variables:
-            accuracy = min(accuracy, _STEP_FOR_DIFFERENCES)
 
         values = np.empty((len(mu), len(times), reading.count))
         errors, ends = np.empty((len(linear), 2, len(mu))), list[Snapshot]()

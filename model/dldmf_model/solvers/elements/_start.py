@@ -30,7 +30,7 @@ def project_start(
         else:
             rule, points = None, guess[0].mesh.locate(space.quadrature.x)
             values = guess[0].sampler(points, index).gather(guess[1])
-        parts.append(space.project(values, rule))
+        parts.append(space.keeping_moments(values, rule) if rule else space.project(values))
     return system.join(parts)
 
 

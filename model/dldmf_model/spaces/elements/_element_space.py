@@ -74,6 +74,27 @@ class ElementSpace(Space):
             moments = self.sampling(rule).scatter(values * (rule.weights / rule.weights.sum()))
         return self._mass.solve(moments.reshape(-1, self.size).T).T.reshape(moments.shape)
 
+    def keeping_moments(
+        self, values: Float[ndarray, "batch point"], rule: CellPoints
+    ) -> Float[ndarray, "batch size"]:
+        """As `project`, but each cell keeps its own integral and first moments.
+
+        What the mesh cannot hold then moves no heat between layers of unlike capacity.
+        """
+        found, count = self.project(values, rule), self.element.element.interior_dofs
+        if not (count and self.is_continuous):
+            return found
+        assert rule.weights is not None
+        tests = self.element.lowest_monomials(rule.local, count) * rule.weights[:, None]
+        inner = self.mesh.basis_at(rule, self.element)[:, -count:]
+        rest = values - self.sampling(rule).gather(found)
+        columns = np.hstack([inner, rest.T])
+        sums = np.zeros((self.mesh.count, count, columns.shape[1]))
+        np.add.at(sums, rule.cells, tests[..., None] * columns[:, None])
+        added = np.linalg.solve(sums[..., :count], sums[..., count:])
+        found[:, self.cell_unknowns[:, -count:]] += added.transpose(2, 0, 1)
+        return found
+
     def at(
         self,
         coefficients: Float[ndarray, "mu block time size"],

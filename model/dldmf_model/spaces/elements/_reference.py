@@ -52,6 +52,11 @@ class ReferenceElement:
             np.multiply, (own[:, p] for own, p in zip(powers, self._powers.T, strict=True))
         )
 
+    def lowest_monomials(
+        self, points: Float64[ndarray, "point axis"], count: int
+    ) -> Float64[ndarray, "point term"]:
+        return self.monomials(points)[:, self._powers.sum(axis=1).argsort(kind="stable")[:count]]
+
     def _beyond(self, degree: int) -> Float64[ndarray, "point point"]:
         """From values at the quadrature points to what polynomials of a lower degree miss."""
         lower = self.monomials(self.points)[:, self._powers.sum(axis=1) <= degree]
