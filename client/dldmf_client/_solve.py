@@ -75,8 +75,9 @@ def _in_chunks(policy: Policy, path: str, mu: Mu, given: dict[str, Any]) -> Oper
         if hasattr(request.get(key), "columns"):
             request[key] = _by_coordinate(key, request[key], last)
 
-    if hasattr(signals := request.get("signals"), "items"):
-        request["signals"] = {name: _as_series(name, own, request) for name, own in signals.items()}
+    if hasattr(request.get("signals"), "items"):
+        signals = request["signals"].items()
+        request["signals"] = {name: _as_series(name, own, request) for name, own in signals}
 
     def ask(rows: Any, part: slice = slice(None)) -> Operation[Solution]:
         body = request | {"mu": rows}

@@ -240,7 +240,8 @@ def test_a_loss_that_cannot_train_a_spec_is_refused_with_its_line():
 
 def test_the_pilot_finds_the_jumps_of_a_load_and_a_daily_cycle():
     assert survey(case("square-wave")).scales.restarts == pytest.approx(4.87 * np.arange(1, 6))
-    assert survey(case("layered-wall")).scales.cycles > 1.2
+    wall = case("layered-wall").text + '[network]\ndynamics = "relaxing"'
+    assert survey(Spec.parse(wall)).scales.cycles > 1.2
     assert (survey(case("particle")).scales.cycles, survey(case("brake")).scales.restarts) == (
         0,
         (10,),

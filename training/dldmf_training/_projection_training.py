@@ -70,7 +70,7 @@ def build_projection(
     whole = Projection(found.nodes, DEGREE, functions, 0, spans, 0 * spans)
     judge = partial(run_errors, spec, x=x, shares=space.shares)
     sizes = [] if spec.network.modes else [pair for pair in _SIZES if pair[0] < whole.modes]
-    choosing = stage(report, "projecting")
+    choosing = stage(report, "training")
     for index, pair in enumerate([*sizes, (whole.modes, max(whole.modes * 3 // 4, 3))]):
         choosing(index / (len(sizes) + 1))
         projection = whole.truncated(*pair)

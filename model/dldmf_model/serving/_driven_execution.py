@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..problem import Drive, EvaluationPoints, ParameterBox, Snapshot, Spec, driven
-from ..solvers import NumericalSolver, Task
+from ..solvers import Answers, NumericalSolver, Task, joined_rows
 from ..spaces import InitialCondition
 from ..storage import Card
 from ..support import CancelCheck, InvalidRequestError, Rows, never_cancelled
@@ -15,7 +15,6 @@ from ._driven_solver import DrivenSolver, UnsolvedError
 from ._error_model import FACE_ROUNDING
 from ._exact_start import ExactStart
 from ._execution import PlanExecutor, chunks_to_reduce, with_added
-from ._fallback import Answers, joined_rows
 from ._query import Query
 from ._routing import Plan, Router
 from ._solution import Solution, side_by_side

@@ -31,12 +31,20 @@ from ..problem import (
     learned_outputs,
     no_ranges,
 )
-from ..solvers import LEAST_SPAN, ON_A_STOP, NumericalSolver, Task, make_solver
+from ..solvers import (
+    LEAST_SPAN,
+    ON_A_STOP,
+    Answers,
+    NumericalSolver,
+    Task,
+    joined_rows,
+    make_solver,
+)
 from ..spaces import FLUX_SHARE, LEAST_MARGIN, InitialCondition, Projection
 from ..support import CancelCheck, Doubles, InvalidRequestError, MuBatch, SpecError
 from ._drive import with_times
 from ._exact_start import ExactStart
-from ._fallback import Answers, NumericalAnswer, joined_rows, solve_numerically
+from ._fallback import NumericalAnswer, solve_numerically
 from ._query import Query
 from ._routing import Plan
 

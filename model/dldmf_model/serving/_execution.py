@@ -9,7 +9,7 @@ from jaxtyping import Float, Float64
 from numpy import ndarray
 
 from ..runtime import Surrogate
-from ..solvers import NumericalSolver, Task
+from ..solvers import Answers, NumericalSolver, Task, joined_rows
 from ..storage import Card
 from ..support import (
     Array,
@@ -23,14 +23,7 @@ from ..support import (
     never_cancelled,
 )
 from ._exact_start import ExactStart
-from ._fallback import (
-    Answers,
-    joined_rows,
-    relative_rounding,
-    rounding_error,
-    solve_numerically,
-    too_fine_for,
-)
+from ._fallback import relative_rounding, rounding_error, solve_numerically, too_fine_for
 from ._query import Query
 from ._routing import Plan, Router
 from ._solution import Solution, Source, side_by_side

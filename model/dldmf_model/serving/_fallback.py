@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Float64
@@ -10,15 +10,11 @@ from numpy import ndarray
 
 from ..problem import Goal, Sampled
 from ..solvers import NumericalSolver, Solved, Task
-from ..support import Array, CancelCheck, MuBatch
+from ..support import CancelCheck, MuBatch
 from ._query import Query
 from ._routing import Plan
 
 _LEAST_ROUNDING = 1e-12  # A float64 solution has lost a few digits on the way.
-
-
-Answers: TypeAlias = list[tuple[Array, Float64[ndarray, "error mu"]]]
-"""For each of a query's parts: the values, and their errors."""
 
 
 @dataclass(frozen=True)
@@ -78,14 +74,6 @@ def solve_numerically(
         for index, (query, *_) in enumerate(plans)
     ]
     return answers + [_with_rounding(solved[len(plans) + i], 1.0) for i in range(len(ends))]
-
-
-def joined_rows(pieces: Sequence[Answers]) -> Answers:
-    """The answers for several sets of μ, as those for one."""
-    if len(pieces) == 1:
-        return pieces[0]
-    by_part = zip(*pieces, strict=True)
-    return [(np.hstack([v for v, _ in own]), np.hstack([e for _, e in own])) for own in by_part]
 
 
 def _goals(query: Query, of_rms: float, of_values: float) -> list[Goal]:

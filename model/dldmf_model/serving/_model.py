@@ -180,6 +180,7 @@ class Model(NumericalModel):
             from ..runtime.projected import ProjectedSurrogate
 
             self.projected = ProjectedSurrogate(spec, checkpoint.projection)
+            self.projected.compile()
             self._connect(make_solver(spec), ErrorModel(spec, None), Router("", (), ""), None)
             return
         centred = spec.centred(self.offsets)

@@ -73,5 +73,7 @@ def side_by_side(
         else None,
         {name: part.error_absolute for name, part in parts.items()},
         joined("jacobian", -1),
-        *map(joined, ("du_dx", "du_dy", "du_dt")),
+        joined("du_dx"),
+        joined("du_dy"),
+        joined("du_dt"),
     )

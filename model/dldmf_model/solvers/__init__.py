@@ -3,8 +3,8 @@
 from ._absent import AbsentSolver
 from ._choice import make_solver
 from ._remote import SolverJob, SolverRecipe, run_job, solver_from
-from ._sensitivities import Stencil, stencil_variables
-from ._solver import NumericalSolver, Solved, Task
+from ._sensitivities import Stencil, copies_for, stencil_variables
+from ._solver import Answers, NumericalSolver, Solved, Task, joined_rows
 from .elements import (
     COMPARISON_MARGIN,
     LEAST_FLUX_SPAN,
@@ -33,6 +33,7 @@ __all__ = [
     "ON_A_STOP",
     "SETTLING_STEP",
     "AbsentSolver",
+    "Answers",
     "Comparison",
     "ElementRun",
     "NumericalSolver",
@@ -43,10 +44,12 @@ __all__ = [
     "State",
     "Stencil",
     "Task",
+    "copies_for",
     "copies_of",
     "find_modes",
     "has_modes",
     "is_too_coarse",
+    "joined_rows",
     "make_solver",
     "output_reader",
     "probe_for",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Float64
@@ -47,6 +47,18 @@ class Solved(NamedTuple):
     """For each row that missed a goal, the cause."""
     sampling_error: Float64[ndarray, "output mu"] | None = None
     """What a network's search for an extreme adds to `Task.known_error`."""
+
+
+Answers: TypeAlias = list[tuple[Array, Float64[ndarray, "error mu"]]]
+"""For each of some tasks: the values, and their errors."""
+
+
+def joined_rows(pieces: Sequence[Answers]) -> Answers:
+    """The answers for several sets of μ, as those for one."""
+    if len(pieces) == 1:
+        return pieces[0]
+    by_part = zip(*pieces, strict=True)
+    return [(np.hstack([v for v, _ in own]), np.hstack([e for _, e in own])) for own in by_part]
 
 
 class Solver(Protocol):

@@ -66,7 +66,8 @@ def compare_outputs(
         values = np.empty((len(outputs), len(rows), *where.shape))
         errors = np.empty((len(outputs), 3, len(rows)))
         for own, own_errors, output in zip(values, errors, outputs, strict=True):
-            result = Result(np.empty(len(rows)), *np.empty((2, len(rows), *where.t.shape)), own)
+            error, rms_error = np.empty((2, len(rows), *where.t.shape))
+            result = Result(np.empty(len(rows)), error, rms_error, own)
             reader = output_reader(spec, output.field, output.along)
             requests.append(request := Request(where, output, Goal(1.0, 1.0), result, reader))
             comparison.record(request, comparison.judge(request).errors, rows, rows)

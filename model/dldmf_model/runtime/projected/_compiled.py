@@ -15,7 +15,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def compiled(function: _Function) -> _Function:
     """It keeps NaN and inf, checks no index, lets other threads run, and is cached on disk."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
     return cast(_Function, numba.njit(fastmath={"contract", "reassoc"}, **options)(function))
 
 

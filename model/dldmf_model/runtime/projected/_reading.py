@@ -33,8 +33,7 @@ class LinearReading(NamedTuple):
     """The least span of each of the `learned_outputs`."""
 
     @property
-    def count(self) -> int:
-        """Of the values."""
+    def value_count(self) -> int:
         return int(self.parts[-1, 1]) if len(self.parts) else 0
 
 
@@ -46,7 +45,7 @@ class LinearReader:
         self._outputs, mesh = learned_outputs(spec), assembly.mesh
         self._tracked = [*map(Output, range(len(spec.fields))), *system.fluxes]
         probes = mesh.locate(np.transpose(spec.domain.even_axes(_PROBES)))
-        self._columns, self._channels, stop = [], [], 0
+        self._columns, self._channels, stop = list[Doubles](), list[list[int]](), 0
         for output in self._tracked:
             if output.is_flux:
                 none = np.zeros((0, system.width))

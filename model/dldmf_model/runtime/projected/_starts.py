@@ -26,13 +26,16 @@ from ._system import ReducedSystem
 class LatentStarts:
     def __init__(self, system: ReducedSystem) -> None:
         self._system, assembly, spec = system, system.assembly, system.spec
-        root = np.sqrt(np.tile(assembly.shares, system.unknowns))
-        self._weighted = lambda u: assembly.at_quadrature.gather(u) * root
+        self._root = np.sqrt(np.tile(assembly.shares, system.unknowns))
         basis = self._weighted(system.trial)
         self._fits = [np.linalg.pinv(basis[:size]) for size in system.sizes]
         self._nodes = assembly.mesh.in_cells(profile_nodes(assembly.element.degree)[:, None])
         self._own = InitialCondition(spec, SpecDetailFinder(spec).start)
         self._fixed = cache(lambda: self._projected(self._own, np.ones((1, len(spec.parameters)))))
+
+    def _weighted(self, u: Doubles) -> Doubles:
+        """Values whose plain norm is the functions' RMS."""
+        return self._system.assembly.at_quadrature.gather(u) * self._root
 
     def of(self, mu: MuBatch, drive: Drive, rows: Rows) -> list[tuple[Snapshot, float]]:
         """For the μ that are those rows: the start, and the share of it that the basis lacks."""

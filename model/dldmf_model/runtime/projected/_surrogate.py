@@ -9,8 +9,29 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ...problem import Drive, Output, Series, Snapshot, Spec, learned_outputs, names, signals_in
-from ...solvers import Stencil, Task, copies_of, output_reader, stencil_variables
+from ...problem import (
+    Drive,
+    EvaluationPoints,
+    Output,
+    ParameterBox,
+    Reduction,
+    Series,
+    Snapshot,
+    Spec,
+    learned_outputs,
+    names,
+    signals_in,
+)
+from ...solvers import (
+    Answers,
+    Stencil,
+    Task,
+    copies_for,
+    copies_of,
+    joined_rows,
+    output_reader,
+    stencil_variables,
+)
 from ...spaces import Projection
 from ...support import CancelCheck, Coordinates, Doubles, MuBatch, Rows, chunks, never_cancelled
 from ._compared import compare_outputs
@@ -30,10 +51,37 @@ _FOR_EXACT_STEPS, _FOR_ADAPTIVE_STEPS = 10.0, 0.03
 _MOST_SPARE_VALUES = 2**16
 
 
-class Projected(NamedTuple):
-    """For each task its values [output, mu, ...] and errors [error, mu], and each μ's end."""
+class Bound(NamedTuple):
+    """One μ's dynamics with a reading, whose matrix is given again for their own vector."""
 
-    answers: list[tuple[Doubles, Doubles]]
+    dynamics: ProjectedDynamics
+    reading: LinearReading
+    matrix: Float64[ndarray, "column own"]
+
+    @classmethod
+    def of(cls, dynamics: ProjectedDynamics, reading: LinearReading) -> "Bound":
+        return cls(dynamics, reading, reading.matrix.dot(dynamics.leaving.T))
+
+
+class _Course(NamedTuple):
+    """What all the μ of a request share."""
+
+    variant: Variant
+    drive: Drive
+    signals: Mapping[str, Series]
+    times: Coordinates
+    """Rising, without repeats."""
+    accuracy: float
+    reading: LinearReading
+    others: Sequence[Task]
+    """Those that the reading does not cover."""
+    raise_if_cancelled: CancelCheck
+
+
+class Projected(NamedTuple):
+    """The tasks' answers, and each μ's end."""
+
+    answers: Answers
     ends: list[Snapshot]
 
 
@@ -83,51 +131,18 @@ class ProjectedSurrogate:
         linear = {i: at for i, task in enumerate(tasks) if (at := self._places(task, len(times)))}
         others = [task for i, task in enumerate(tasks) if i not in linear]
         reading = variant.reading(tuple((tasks[i].outputs[0], own[0]) for i, own in linear.items()))
-        variables = [v for v in stencil_variables(self.spec, tasks[0].outputs) if v != "t"]
-        copies, accuracy = 1 + 2 * len(variables), step_accuracy(tolerance)
-
-        values = np.empty((len(mu), len(times), reading.count))
-        errors, ends = np.empty((len(linear), 2, len(mu))), list[Snapshot]()
-        compared = []
-        fitting = _SOLUTIONS_AT_ONCE // (copies * len(times) * variant.system.width)
-        for part in chunks(len(mu), min(_ROWS_AT_ONCE, fitting) if others else _ROWS_AT_ONCE):
-            rows, stencil = np.arange(*part.indices(len(mu))), None
-            own = mu[part]
-            if others:
-                stencil = Stencil.around(self.spec, own, variables)
-                stencil.steps[:] *= _FOR_EXACT_STEPS if variant.is_diagonal else _FOR_ADAPTIVE_STEPS
-                own = copies_of(stencil)
-            starts = self.starts.of(own, drive, rows.repeat(copies))
-            stops, longest = variant.stops(own, float(times[-1]))
-            samples, layout = pack_signals([*signals.values(), *stops])
-            solutions = np.empty((len(own), len(times), variant.system.width)) if others else None
-            for index, dynamics in enumerate(variant.dynamics(own, accuracy, longest)):
-                row = part.start + index // copies
-                into = np.empty_like(values[row]) if index % copies else values[row]
-                end, found = self.advance(
-                    Bound(dynamics, reading, reading.matrix.dot(dynamics.leaving.T)),
-                    *starts[index],
-                    (drive.start, times, samples, layout.copy()),
-                    into,
-                    None if solutions is None else solutions[index],
-                    tasks[0].raise_if_cancelled,
-                )
-                if not index % copies:
-                    errors[..., row] = found
-                    ends.append(end)
-            if stencil is not None and solutions is not None:
-                ranges = np.array([end.ranges for end in ends[part]])
-                with np.errstate(all="ignore"):
-                    found_by_task = compare_outputs(
-                        variant.system, others, stencil, signals, times, solutions, ranges
-                    )
-                left_out = np.array([start[1] for start in starts[::copies]])
-                compared.append(
-                    [
-                        (v, self._with_margin(task.outputs[0], e, left_out))
-                        for task, (v, e) in zip(others, found_by_task, strict=True)
-                    ]
-                )
+        accuracy, cancel = step_accuracy(tolerance), tasks[0].raise_if_cancelled
+        course = _Course(variant, drive, signals, times, accuracy, reading, others, cancel)
+        values = np.empty((len(mu), len(times), reading.value_count))
+        errors, ends, compared = np.empty((len(linear), 2, len(mu))), list[Snapshot](), []
+        count = _ROWS_AT_ONCE
+        if others:
+            numbers = copies_for(self.spec, others[0].outputs) * len(times) * variant.system.width
+            count = min(count, _SOLUTIONS_AT_ONCE // numbers)
+        for part in chunks(len(mu), count):
+            own_ends, found = self._some(course, mu, part, values[part], errors[..., part])
+            ends += own_ends
+            compared.append(found)
 
         answers = {}
         for (index, (_, places)), (first, stop, *_), own_errors in zip(
@@ -139,13 +154,62 @@ class ProjectedSurrogate:
             elif order is not None:
                 own = own[:, order]
             answers[index] = own.reshape(1, len(mu), *tasks[index].where.shape), own_errors
-        rest = (
-            (np.hstack([v for v, _ in each]), np.hstack([e for _, e in each]))
-            for each in zip(*compared, strict=True)
-        )
+        rest = iter(joined_rows(compared))
         return Projected([answers.get(i) or next(rest) for i in range(len(tasks))], ends)
 
-    def bound(self, mu: MuBatch, tasks: Sequence[Task], tolerance: float) -> "Bound | None":
+    def _some(
+        self,
+        course: _Course,
+        mu: MuBatch,
+        part: slice,
+        values: Float64[ndarray, "_mu time value"],
+        errors: Float64[ndarray, "part 2 _mu"],
+    ) -> tuple[list[Snapshot], Answers]:
+        """Write a part of the μ's linear readings. Returns their ends, and the other tasks'."""
+        variant, drive, signals, times, accuracy, reading, others, cancel = course
+        rows, own, copies, solutions = np.arange(*part.indices(len(mu))), mu[part], 1, None
+        if others:
+            variables = [v for v in stencil_variables(self.spec, others[0].outputs) if v != "t"]
+            stencil = Stencil.around(self.spec, own, variables)
+            stencil.steps[:] *= _FOR_EXACT_STEPS if variant.is_diagonal else _FOR_ADAPTIVE_STEPS
+            own, copies = copies_of(stencil), stencil.copies
+            solutions = np.empty((len(own), len(times), variant.system.width))
+        starts, ends = self.starts.of(own, drive, rows.repeat(copies)), []
+        stops, longest = variant.stops(own, times.item(-1))
+        samples, layout = pack_signals([*signals.values(), *stops])
+        for index, dynamics in enumerate(variant.dynamics(own, accuracy, longest)):
+            row, is_copy = divmod(index, copies)
+            end, found = self.advance(
+                Bound.of(dynamics, reading),
+                *starts[index],
+                (drive.start, times, samples, layout.copy()),
+                np.empty_like(values[row]) if is_copy else values[row],
+                None if solutions is None else solutions[index],
+                cancel,
+            )
+            if not is_copy:
+                errors[..., row] = found
+                ends.append(end)
+        if solutions is None:
+            return ends, []
+        ranges = np.array([end.ranges for end in ends])
+        with np.errstate(all="ignore"):
+            both = compare_outputs(
+                variant.system, others, stencil, signals, times, solutions, ranges
+            )
+        left_out = np.array([share for _, share in starts[::copies]])
+        return ends, [
+            (own_values, self._with_margin(task.outputs[0], distances, left_out))
+            for task, (own_values, distances) in zip(others, both, strict=True)
+        ]
+
+    def compile(self) -> None:
+        """Take one short step, so that no request has to wait for numba."""
+        mu = ParameterBox(self.spec.parameters, self.spec.region.mu).low[None]
+        where = EvaluationPoints.grid(np.array([1e-6 * self.spec.horizon]))
+        self.solve(mu, [Task(where, [Output(0, None, Reduction("mean"))])], Drive(), 1.0)
+
+    def bound(self, mu: MuBatch, tasks: Sequence[Task], tolerance: float) -> Bound | None:
         """For steps of one μ with every signal given, if they need no more than `advance`."""
         variant, places = self._whole, [self._places(task, 1) for task in tasks]
         asked = tuple(
@@ -154,12 +218,11 @@ class ProjectedSurrogate:
         if len(asked) < len(tasks) or variant.has_own_time:
             return None
         (dynamics,) = variant.dynamics(mu, step_accuracy(tolerance), (math.inf,))
-        reading = variant.reading(asked)
-        return Bound(dynamics, reading, reading.matrix.dot(dynamics.leaving.T))
+        return Bound.of(dynamics, variant.reading(asked))
 
     def advance(
         self,
-        bound: "Bound",
+        bound: Bound,
         start: Snapshot,
         left_out: float,
         course: tuple[float, Coordinates, Doubles, Rows],
@@ -224,14 +287,6 @@ class ProjectedSurrogate:
         x, places = np.unique(where.space[0].ravel(), return_inverse=True)
         is_dense = len(x) * times <= _MOST_SPARE_VALUES + 8 * len(places)
         return (x.tobytes(), places) if is_dense else None
-
-
-class Bound(NamedTuple):
-    """One μ's dynamics with a reading, whose matrix is given again for their own vector."""
-
-    dynamics: ProjectedDynamics
-    reading: LinearReading
-    matrix: Float64[ndarray, "column own"]
 
 
 def step_accuracy(tolerance: float) -> float:

@@ -69,6 +69,7 @@ class ElementProblem:
 
     def start(self, system: ElementSystem, guess: Guess | None) -> Float64[ndarray, "mu unknown"]:
         """The projection of the initial condition, or of a guess."""
+        found: Array
         if guess or not self.spec.has_fixed_start:
             found = project_start(self._initial, system, guess)
         elif (found := self._fixed_starts.get(system.assembly)) is None:

@@ -180,11 +180,11 @@ class Refinement:
             done = np.flatnonzero(is_met[:, column] & group.is_open[:, index])
             self._record(later, index, done)
             if (ends := self._results[index].ends) is not None:
-                for row in done.tolist():
+                for at in done.tolist():
                     answer, check = (
-                        s.samples(task.outputs[index], row) for s in (fine, group.coarse)
+                        s.samples(task.outputs[index], at) for s in (fine, group.coarse)
                     )
-                    ends[int(group.rows[row])] = answer, check
+                    ends[int(group.rows[at])] = answer, check
             later.is_open[done, index] = False
         is_open = later.is_open.any(axis=1)
         if group.coarse.basis.modes >= _MODES_TO_BELIEVE_A_BLOW_UP:
