@@ -40,7 +40,7 @@ _rng = np.random.default_rng()
 
 
 def bare(model: Model, mu: np.ndarray, t: np.ndarray) -> np.ndarray:
-    space = {"x": flow.X, "y": flow.X} if model.spec.domain.y else {"x": cdr.X}
+    space = {"x": flow.X, "y": flow.X} if "y" in model.spec.axes else {"x": cdr.X}
     return model.solve(mu.reshape(len(mu), -1), **space, t=t, fallback="none").u
 
 

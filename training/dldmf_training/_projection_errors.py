@@ -66,9 +66,12 @@ def run_errors(
             span = max(result.span[0], ERROR_FLOOR * projection.spans[len(errors)])
             errors.append(np.nan_to_num(abs(answer - truth) / span, nan=np.inf))
             distances.append(np.nan_to_num(abs(answer - check) / span, nan=np.inf))
-            pooled = np.sqrt(distances[output.field] ** 2 @ shares)[:, None]
-            distances[-1] = np.maximum(distances[-1], pooled)
-            if not output.is_flux:
+            if output.field not in spec.rate_fields:
+                pooled = np.sqrt(distances[output.field] ** 2 @ shares)[:, None]
+                distances[-1] = np.maximum(distances[-1], pooled)
+            if output.field in spec.rate_fields:  # The solver has not resolved it, and will answer.
+                errors[-1], distances[-1] = np.zeros((2, len(run.t), 0))
+            elif not output.is_flux:
                 size = min(np.sqrt(np.mean(truth**2 @ shares)), span) + 1e-300
                 relative.append(np.sqrt(np.mean(errors[-1] ** 2 @ shares)) * span / size)
         owners = np.arange(len(outputs)).repeat([own.shape[1] for own in errors])
@@ -89,6 +92,7 @@ def calibrated(projection: Projection, held_out: Sequence[RunErrors]) -> Project
             axis=0, where=counts, initial=0
         )
         least = np.full(len(projection.spans), _LEAST_ERROR)
+        least[np.setdiff1d(np.arange(len(least)), held_out[0].outputs)] = 1
         np.maximum.at(least, held_out[0].outputs, uncovered.clip(max=1))
         choices.append(replace(projection, margin=margin, least_errors=least))
     return min(choices, key=lambda own: own.margin * typical + own.least_errors.mean())

@@ -41,15 +41,16 @@ def is_projected(spec: Spec) -> bool:
 def survey_for_projection(spec: Spec, region: Region, workers: Workers) -> Survey:
     """Its `nodes` are the mesh's edges."""
     rng, box = np.random.default_rng(0), ParameterBox(spec.parameters, region.mu)
-    mu = np.concatenate([box.corners(rng)[:8], box.uniform(8, rng)])
+    corners = np.resize(box.corners(rng), (8, len(box.names)))
+    mu = np.concatenate([corners, box.uniform(8, rng)])
     x = np.union1d(spec.domain.even_axes(_PLACES)[0], spec.pieces.edges[0])
     for tolerance in _TOLERANCES:
         # A few quick failures are enough to tell.
-        runs = driven_runs(spec, mu, x, tolerance, rng, workers.run)
-        first = list(islice(runs, 2))
-        if not all(run.failure for run in first):
+        runs = driven_runs(spec, mu, x, tolerance, rng, workers.run, harsh=len(corners))
+        first = list(islice(runs, 3))
+        if not any(run.failure for run in first):
             break
-    else:
+    if all(run.failure for run in first):
         raise refusal(spec, spec.places[0], "the solver fails", mu[0], str(first[0].failure))
     tried = [*first, *runs]
     solved = [run for run in tried if run.edges is not None]

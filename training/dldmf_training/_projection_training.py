@@ -25,6 +25,7 @@ _MOST_UNKNOWNS = 192
 _AIMED_ERROR, _AIMED_SHARE = 3e-4, 0.99  # The first is for the median run's worst number.
 _RUNS_FOR_THE_BASIS, _RUNS_FOR_THE_SIZE, _HELD_OUT = (16, 64), 16, (24, 192)
 _SHARES_OF_THE_TIME = (0.25, 0.45)
+_FAILURES_BY_CHANCE = 3
 _FINER = 0.4  # The runs' tolerance, over the survey's.
 
 
@@ -55,12 +56,16 @@ def build_projection(
         seconds = 60 * settings.minutes * share
         run = partial(workers.run, seconds=seconds, needed=fewest, report=stage(report, name))
         mu = box.near_faces(most, rng, settings.near_low_end / 2)
-        tried = list(driven_runs(spec, mu, x, _FINER * found.truncation, rng, run))
-        failed.append(sum(run.failure is not None for run in tried))
-        if 2 * failed[-1] > len(tried):
-            cause = next(run.failure for run in tried if run.failure)
-            raise TrainingError(f"the solver fails for most signals in their ranges: {cause}")
-        return [run for run in tried if run.failure is None]
+        solved = list[DrivenRun]()
+        failed.append(0)
+        for own in driven_runs(spec, mu, x, _FINER * found.truncation, rng, run):
+            failed[-1] += own.failure is not None
+            solved += [] if own.failure else [own]
+            if failed[-1] > len(solved) + _FAILURES_BY_CHANCE:
+                raise TrainingError(
+                    f"the solver fails for most signals in their ranges: {own.failure}"
+                )
+        return solved
 
     fitted = runs("solving", *_RUNS_FOR_THE_BASIS, _SHARES_OF_THE_TIME[0])
     unknowns = len(weak_form(spec).unknowns)

@@ -27,6 +27,8 @@ _DURATION = r"(?:\d+ days?,? )?\d+:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _STAMP = r".*(?:\d[/:-]\d|\d\.\d+\.\d|\d[ -][A-Za-z]{3}|[A-Za-z]{3} \d|\d{8}T\d)"
 _EPOCH = (1e9, 5e9)  # Seconds since 1970 that loggers write.
 
+_SERIAL_OF_1970 = 25569
+
 
 class LogOptions(TypedDict, total=False):
     units: Mapping[str, str] | None
@@ -161,20 +163,29 @@ class Log:
             values, unit, self._units.get(name), label, name, is_difference=is_difference
         )
 
+    def _as_timestamps(self, t: Doubles) -> Doubles | None:
+        """Seconds since 1970, if the numbers are such or are a spreadsheet's dates."""
+        if not len(t) or t.min() < 10 * np.ptp(t):
+            return None
+        if _EPOCH[0] < t.min() < _EPOCH[1]:
+            return t
+        seconds = (86400 * (t - _SERIAL_OF_1970)).round(1)
+        is_meant = self._clock.start is not None or re.search("date|stamp", self.label("t"), re.I)
+        is_date = _EPOCH[0] < seconds.min() < _EPOCH[1] and not self.stated_unit("t")
+        return seconds if is_meant and is_date else None
+
     def times(self, rows: Bool[ndarray, " row"]) -> Float64[ndarray, " _row"]:
         """t in some rows. With timestamps and no start, it counts from the first."""
         import pandas as pd
 
         if self._when is None:
             t = self.values("t", "t", rows)
-            if not (
-                len(t) and _EPOCH[0] < t.min() <= t.max() < _EPOCH[1] and t.min() > 10 * np.ptp(t)
-            ):
+            if (since_1970 := self._as_timestamps(t)) is None:
                 return t
-            self.has_timestamps, text = (
-                True,
-                pd.to_datetime(pd.Series(t, self.table.rows[rows]), unit="s", utc=True).map(str),
+            stamps = pd.to_datetime(
+                pd.Series(since_1970, self.table.rows[rows]), unit="s", utc=since_1970 is t
             )
+            self.has_timestamps, text = True, stamps.map(str)
         else:
             text = self._when[rows]
         if self.has_timestamps:

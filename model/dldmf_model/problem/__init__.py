@@ -1,6 +1,6 @@
 """What is to be solved: formulas, equations, the domain, the spec, and the outputs asked for."""
 
-from ._calculus import along_axis, by_name, differentiate
+from ._calculus import along_axis, by_name, differentiate, without
 from ._domain import Domain
 from ._driven import Drive, Snapshot, driven, signals_in, with_signals_named
 from ._equation import Equation, Order, rate_name
@@ -13,6 +13,7 @@ from ._expression import (
     evaluate,
     is_local,
     limited,
+    minus,
     names,
     over,
     plus,
@@ -21,6 +22,7 @@ from ._expression import (
     times,
 )
 from ._output import (
+    ANY_ERROR,
     ERROR_FLOOR,
     Errors,
     Floors,
@@ -59,6 +61,7 @@ from .detail import (
 )
 
 __all__ = [
+    "ANY_ERROR",
     "ELEMENT_SIZE",
     "ERROR_FLOOR",
     "INVERSE_LAPLACIAN",
@@ -120,6 +123,7 @@ __all__ = [
     "is_local",
     "learned_outputs",
     "limited",
+    "minus",
     "missing_conditions",
     "names",
     "no_ranges",
@@ -141,4 +145,5 @@ __all__ = [
     "undefined_beyond_poles",
     "weak_form",
     "with_signals_named",
+    "without",
 ]

@@ -78,6 +78,10 @@ class Goal:
     absolute: float = math.inf
 
 
+ANY_ERROR = Goal(1e6, 1e6)
+"""For an output that is only to be read off the solution which the others need."""
+
+
 @dataclass
 class Errors:
     """An output's errors for a batch of μ, with an entry for each μ and time."""

@@ -86,6 +86,13 @@ class Spec:
         return (*self.fields, *self.derived)
 
     @cached_property
+    def rate_fields(self) -> set[int]:
+        """Those such as `w_t`. They are rougher than their waves, and may jump."""
+        return {
+            i for i, name in enumerate(self.fields) if name.removesuffix("_t") in self.fields[:i]
+        }
+
+    @cached_property
     def rates(self) -> tuple[Expression, ...]:
         """Each field's ∂u/∂t as one formula, which is what a spectral basis needs.
 

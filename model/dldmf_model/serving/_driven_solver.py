@@ -14,6 +14,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ..problem import (
+    ANY_ERROR,
     ERROR_FLOOR,
     DetailFinder,
     Drive,
@@ -230,9 +231,18 @@ class DrivenSolver:
             Plan(own, np.empty((0, 0)), np.arange(len(mu)), exact.covers(own)) for own in asked
         ]
         last = EvaluationPoints.grid(np.array([end - start]))
-        goals = [Goal(1.0, _OWN_SHARE * tolerance * solver.goal_shares[1])]
+        goal = Goal(1.0, _OWN_SHARE * tolerance * solver.goal_shares[1])
+        # The spectral solver solves each task apart.
+        loose = self._spec.rate_fields if self._spec.domain.boundaries else ()
         ends = [
-            Task(last, [Output(i, None, _MEAN)], goals, cancel, keeps_ends=True) for i in fields
+            Task(
+                last,
+                [Output(i, None, _MEAN)],
+                [ANY_ERROR if i in loose else goal],
+                cancel,
+                keeps_ends=True,
+            )
+            for i in fields
         ]
         found = solve_numerically(solver, plans, mu, np.float64, cancel, ends)
         if failures := found[0].failures:

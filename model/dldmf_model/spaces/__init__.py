@@ -28,6 +28,7 @@ from .elements import (
     Solve,
     Unknowns,
     WeakTerms,
+    name_on,
 )
 
 __all__ = [
@@ -67,6 +68,7 @@ __all__ = [
     "make_basis",
     "make_system",
     "matmul_rows",
+    "name_on",
     "norm_weights",
     "panel_grid",
     "volume_weights",

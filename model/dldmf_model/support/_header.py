@@ -15,6 +15,7 @@ _UNIT = re.compile(
     r"\s*/\s*(.*)$|\s*(%|°\w?)$|(?<=\S)[_ ](?:in )?"
     r"(m?s|sec|seconds|min|minutes|h|hr|hours|d|days|[mcku]?m|(?:deg)?[CFK]|k?W|k?Pa|bar)$"
 )
+_OF_TIME = re.compile(r"m?s|sec|min|h|hr|d", re.IGNORECASE)
 _MOST_ROWS_ABOVE = 200
 _SYNONYMS = {
     "x": ("position", "distance", "points:0", "points_0"),
@@ -71,12 +72,13 @@ def find_header(
         for separator in _SEPARATORS:
             cells = next(csv.reader([bare], delimiter=separator, skipinitialspace=True), [])
             labels = [_TAKEN_OUT.sub("", cell).strip() for cell in cells]
+            last = (_TAKEN_OUT.findall(cell)[-1:] for cell in cells)
+            brackets = [held[int(own[0])].strip() if own else None for own in last]
+            labels = _with_times_told_apart(labels, brackets)
             found = _candidates(labels, spellings)
             # A sentence can hold the names too; a header split by spaces holds little else.
             if separator == " " and sum(map(len, found.values())) < sum(map(bool, labels)):
                 continue
-            last = (_TAKEN_OUT.findall(cell)[-1:] for cell in cells)
-            brackets = [held[int(own[0])].strip() if own else None for own in last]
             header = Header(
                 number, separator, labels, brackets, {n: p[0] for n, p in found.items()}
             )
@@ -93,6 +95,15 @@ def find_header(
     raise InvalidRequestError(
         f"no row names the columns {', '.join(needed)}, with one {item} to a row below. {cause}"
     )
+
+
+def _with_times_told_apart(labels: list[str], brackets: Sequence[str | None]) -> list[str]:
+    """Of t and T, the time is the one in seconds or hours, whatever their case."""
+    both = [place for place, label in enumerate(labels) if label in ("t", "T")]
+    times = [place for place in both if _OF_TIME.fullmatch(brackets[place] or "")]
+    if len(both) != 2 or len(times) != 1:
+        return labels
+    return ["tT"[place not in times] if place in both else own for place, own in enumerate(labels)]
 
 
 def _candidates(labels: list[str], spellings: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:

@@ -56,7 +56,9 @@ def converted(
     if stated is None or stated.strip() in (*_NO_UNIT, wanted or _WITHOUT_UNITS.get(name)):
         return values
     if wanted is None:
-        if name in _WITHOUT_UNITS and parse_unit(stated) == parse_unit(_WITHOUT_UNITS[name]):
+        if name in _WITHOUT_UNITS and parse_unit(stated.lower()) == parse_unit(
+            _WITHOUT_UNITS[name]
+        ):
             return values
         raise InvalidRequestError(
             f"{label} is in {stated}, but the model does not say what unit {name} has. Give it, as "
@@ -65,6 +67,8 @@ def converted(
     if (target := parse_unit(wanted)) is None:
         raise InvalidRequestError(f"the model's unit of {name}, {quote(wanted)}, is not known")
     source = parse_unit(stated, may_be_temperature=target.is_compatible_with("K"))
+    if stated.isupper() and source is not None and not source.is_compatible_with(target):
+        source = parse_unit(stated.lower()) or source  # In a header in capitals, S is no siemens.
     if source is None:
         raise InvalidRequestError(
             f"{label} is in {quote(stated)}, which is no known unit. Write one such as {wanted}"

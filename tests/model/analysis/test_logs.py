@@ -143,6 +143,7 @@ def written(folder, text, encoding="utf-8"):
         ("2026-01-05 23:30 UTC+1", "2026-01-05 23:30 UTC", {}),
         ("2026-01-05 22:30Z", "2026-01-05 23:30Z", {"timezone": "Europe/Berlin"}),
         ("1767655800", "1767659400", {}),
+        ("46027.979167", "46028.020833", {}),
         (
             "2026-03-29 01:30",
             "2026-03-29 03:30",
@@ -205,6 +206,14 @@ def test_signals_mean_the_same_however_they_were_saved(tmp_path, text, encoding)
 def test_a_unit_that_does_not_suit_is_named(tmp_path, unit, cause):
     with pytest.raises(InvalidRequestError, match=cause):
         read_signals(written(tmp_path, f"t,outdoor [{unit}]\n0,1\n"), WALL)
+
+
+@pytest.mark.parametrize(
+    "header", ["T [S],X [MM],T [°C]", "t [s],x [mm],t [°c]", "T [s],x [mm],t [C]"]
+)
+def test_a_time_and_a_temperature_are_told_apart_by_their_units(tmp_path, header):
+    found = read_readings(written(tmp_path, f"{header}\n60,50,20\n"), field="T", units=UNITS)
+    assert (found.points.tolist(), found.u.tolist()) == ([[0.05, 60]], [20])
 
 
 def test_sigma_is_a_difference_and_may_be_empty(tmp_path):

@@ -11,8 +11,18 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ...problem import PIECEWISE, SignalFunction, Tape
-from ...spaces import Assembly, ElementSystem
+from ...problem import (
+    PIECEWISE,
+    Expression,
+    SignalFunction,
+    Tape,
+    calls,
+    minus,
+    names,
+    times,
+    without,
+)
+from ...spaces import Assembly, ElementSystem, JacobianEntry, name_on
 from ...support import Doubles, Rows
 from ._compiled import compiled
 from ._system import ReducedSystem
@@ -27,32 +37,47 @@ _SINH, _COSH = range(22, 24)
 
 
 class Program:
-    """Its rows begin with t, the signals, the system's `inputs`, and then the terms' values."""
+    """What the fixed matrices leave of the equations: loads, and whatever is not linear.
+
+    The array's rows begin with t, the signals, the `inputs`, and then the terms' values.
+    """
 
     def __init__(self, system: ReducedSystem) -> None:
         assembly, terms, self._signals = system.assembly, system.terms, list(system.signals)
-        self.first_input = 1 + len(self._signals)
-        self.first_term = self.first_input + len(system.inputs)
-        self._rows = self.first_term + system.tests.shape[1]
-        self._arguments = [slice(0, 1)] + [
-            slice(first + part.start, first + part.stop)
-            for first, parts in (
-                (self.first_input, assembly.input_parts),
-                (self.first_input + system.first_rate, assembly.rate_parts),
-            )
-            for part in parts
-        ]
-        self._fixed: list[tuple[Tape, int, slice, int | None]] = []
-        targets = [_moved(part, self.first_term) for part in assembly.term_parts]
-        self.residual = self._lowered(terms.residual, targets, assembly)
-        entries = terms.varying_entries
-        slopes = [self._new(_length(system.input_rows(entry))) for entry in entries]
-        self.slopes = self._lowered(terms.varying_slopes, slopes, assembly)
+        left = {
+            index: terms.on_side(rest, term.test.side)
+            for index, term in enumerate(terms.terms)
+            if (rest := _remainder(term.formula, terms.fixed_entries, index)) != 0.0
+        }
+        entries, used = terms.varying_entries, set().union(*map(names, left.values()))
+        rows = dict(zip(terms.arguments[1:], system.input_parts, strict=True))
+        rows = {name: part for name, part in rows.items() if name in used}
+        self.inputs = np.vstack(
+            [system.inputs[:0], *(system.inputs[part] for part in rows.values())]
+        )
+        self.first_rate = sum(
+            _length(own) for own in rows.values() if own.start < system.first_rate
+        )
+        columns = [assembly.term_parts[index] for index in left]
+        self.tests = np.hstack([system.tests[:, :0], *(system.tests[:, own] for own in columns)])
+
+        self._rows = self.first_input = 1 + len(self._signals)
+        self._arguments = {"t": slice(0, 1)} | {n: self._new(_length(p)) for n, p in rows.items()}
+        first_term, self._fixed = self._rows, list[tuple[Tape, int, slice, int | None]]()
+        targets = dict(zip(left, (self._new(_length(own)) for own in columns), strict=True))
+        self.residual = self._lowered(list(left.values()), list(targets.values()), assembly)
+        slopes = [self._new(_length(targets[entry.term])) for entry in entries]
+        formulas = [terms.on_side(entry.formula, entry.trial.side) for entry in entries]
+        self.slopes = self._lowered(formulas, slopes, assembly)
         self.entries = np.array(
             [
-                (own.start, _length(own), assembly.term_parts[entry.term].start, rows.start)
+                (
+                    own.start,
+                    _length(own),
+                    targets[entry.term].start - first_term,
+                    self._arguments[name_on(entry.name, entry.trial.side)].start - self.first_input,
+                )
                 for entry, own in zip(entries, slopes, strict=True)
-                for rows in [system.input_rows(entry)]
             ],
             np.intp,
         ).reshape(-1, 4)
@@ -70,9 +95,12 @@ class Program:
         self._rows += count
         return slice(self._rows - count, self._rows)
 
-    def _lowered(self, tape: Tape, targets: Sequence[slice], assembly: Assembly) -> Rows:
+    def _lowered(
+        self, formulas: Sequence[Expression], targets: Sequence[slice], assembly: Assembly
+    ) -> Rows:
         """[operation, its code, its count of rows, its result's first, and its arguments']."""
-        places, operations = dict(enumerate(self._arguments)), list[tuple[int, ...]]()
+        tape = Tape(formulas, list(self._arguments))
+        places, operations = dict(enumerate(self._arguments.values())), list[tuple[int, ...]]()
         any_mu = np.ones((1, len(assembly.terms.spec.parameters)))
         with np.errstate(all="ignore"):
             fixed = tape.fixed_slots(ElementSystem(assembly, any_mu).fixed)
@@ -109,6 +137,16 @@ class Program:
         for slot, target in zip(tape.results, targets, strict=True):
             emit("copy", target, rows_of(slot, _length(target)))
         return np.array(operations, np.intp).reshape(-1, 5)
+
+
+def _remainder(formula: Expression, fixed: Sequence[JacobianEntry], term: int) -> Expression:
+    for entry in (own for own in fixed if own.term == term):
+        # A switch has no slope, so the entry says nothing of it.
+        if any(part.function == "sign" and entry.name in names(part) for part in calls(formula)):
+            formula = minus(formula, times(entry.formula, entry.name))
+        else:
+            formula = without(formula, entry.name)
+    return formula
 
 
 def _length(rows: slice) -> int:

@@ -4,11 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Float64, Int
 from numpy import ndarray
 
 from ...support import Array, Doubles, Rows
 from ._compiled import compiled
+from ._complex_lu import factor_complex, solve_complex
 from ._program import run_program
 
 _MOST_ITERATIONS = 8
@@ -49,51 +50,59 @@ class StepMethod(NamedTuple):
     is_linear: bool
 
 
+class Factors(NamedTuple):
+    """The LU factors for each shift. A linear equation keeps them while its step stays the same."""
+
+    parts: Float64[ndarray, "shift 2 unknown unknown"]
+    """Real and imaginary."""
+    order: Int[ndarray, "shift unknown"]
+    step: Float64[ndarray, " 1"]
+
+
 @compiled
 def radau_step(
-    equations: StepEquations, method: StepMethod, y: Doubles, h: float, end: Doubles
+    equations: StepEquations,
+    method: StepMethod,
+    factors: Factors,
+    y: Doubles,
+    h: float,
+    end: Doubles,
 ) -> float:
     """Returns its error over what is allowed, or inf. `end` gets y, the fluxes and y's rate."""
     size, stages, tests = len(y), len(method.nodes), len(equations.tests)
-    work, pairs = equations.work, len(method.shifts)
-    first_rate = equations.first_input + equations.first_rate
-    first_term = equations.first_input + len(equations.inputs)
-    terms = work[first_term : first_term + equations.tests.shape[1]]
+    pairs, matrices, last = len(method.shifts), equations.fixed, math.inf
     change, correction = np.zeros((size, stages)), np.empty((size, stages))
-    u, rate = np.empty((size, stages)), np.zeros((size, stages))
-    factors, order = np.empty((pairs, size, size), np.complex128), np.empty((pairs, size), np.intp)
-    right, matrices = np.empty((pairs, size), np.complex128), equations.fixed
-    last = math.inf
+    u, rate, right = np.empty((size, stages)), np.zeros((size, stages)), np.empty((pairs, 2, size))
     for iteration in range(_MOST_ITERATIONS):
         for i in range(size):
             for s in range(stages):
                 u[i, s] = y[i] + change[i, s]
-        np.dot(
-            equations.inputs[: equations.first_rate], u, work[equations.first_input : first_rate]
-        )
-        np.dot(equations.inputs[equations.first_rate :], rate, work[first_rate:first_term])
-        run_program(equations.residual, work.reshape(-1), stages)
-        residual = np.dot(equations.tests, terms)
-        if not iteration:
-            matrices = _linearised(equations)
+        residual = _residual(equations, u, rate)
+        if not iteration and not (method.is_linear and abs(h - factors.step[0]) <= 1e-12 * h):
+            matrices, factors.step[0] = _linearised(equations), h
             for k in range(pairs):
                 shift = method.shifts[k] / h
                 for i in range(size):
                     for j in range(size):
-                        factors[k, i, j] = matrices[0, i, j] + shift * matrices[1, i, j]
-                _factor(factors[k], order[k])
+                        factors.parts[k, 0, i, j] = (
+                            matrices[0, i, j] + shift.real * matrices[1, i, j]
+                        )
+                        factors.parts[k, 1, i, j] = shift.imag * matrices[1, i, j]
+                factor_complex(factors.parts[k], factors.order[k])
         for k in range(pairs):
             for i in range(size):
-                right[k, i] = 0
+                total = 0j
                 for s in range(stages):
-                    right[k, i] += method.to_modes[k, s] * residual[i, s]
-            _substitute(factors[k], order[k], right[k])
+                    total += method.to_modes[k, s] * residual[i, s]
+                right[k, 0, i], right[k, 1, i] = total.real, total.imag
+            solve_complex(factors.parts[k], factors.order[k], right[k])
         square = 0.0
         for i in range(size):
             for s in range(stages):
                 correction[i, s] = 0.0
                 for k in range(pairs):
-                    correction[i, s] += (method.from_modes[s, k] * right[k, i]).real
+                    weight = method.from_modes[s, k]
+                    correction[i, s] += weight.real * right[k, 0, i] - weight.imag * right[k, 1, i]
                 change[i, s] += correction[i, s]
                 square += (correction[i, s] * method.weights[i]) ** 2
             for s in range(stages):
@@ -119,20 +128,29 @@ def radau_step(
             for k in range(stages):
                 end[row] += matrices[1, row, i] * correction[i, k] * method.slopes[k, -1] / h
     # The polynomial's last term is the error, less what stiffness removes of it within the step.
+    moments, shift = np.dot(matrices[1], np.dot(change, method.error)), method.shifts[0] / h
     for i in range(size):
-        u[i, 0] = 0.0
-        for s in range(stages):
-            u[i, 0] += method.error[s] * change[i, s]
-    for i in range(size):
-        moment = 0.0
-        for j in range(size):
-            moment += matrices[1, i, j] * u[j, 0]
-        right[0, i] = method.shifts[0] / h * moment
-    _substitute(factors[0], order[0], right[0])
+        right[0, 0, i], right[0, 1, i] = shift.real * moments[i], shift.imag * moments[i]
+    solve_complex(factors.parts[0], factors.order[0], right[0])
     square = 0.0
     for i in range(size):
-        square += (right[0, i].real ** 2 + right[0, i].imag ** 2) * method.weights[i] ** 2
+        square += (right[0, 0, i] ** 2 + right[0, 1, i] ** 2) * method.weights[i] ** 2
     return math.sqrt(square) if square < math.inf else math.inf
+
+
+@compiled
+def _residual(equations: StepEquations, u: Doubles, rate: Doubles) -> Doubles:
+    work, first, inputs = equations.work, equations.first_input, equations.inputs
+    rates, terms = first + equations.first_rate, first + len(inputs)
+    np.dot(inputs[: equations.first_rate], u, work[first:rates])
+    np.dot(inputs[equations.first_rate :], rate, work[rates:terms])
+    run_program(equations.residual, work.reshape(-1), work.shape[1])
+    found = np.dot(equations.tests, work[terms : terms + equations.tests.shape[1]])
+    by_stiffness, by_mass = np.dot(equations.fixed[0], u), np.dot(equations.fixed[1], rate)
+    for i in range(len(found)):
+        for s in range(found.shape[1]):
+            found[i, s] += by_stiffness[i, s] + by_mass[i, s]
+    return found
 
 
 @compiled
@@ -158,40 +176,3 @@ def _linearised(equations: StepEquations) -> Doubles:
                 for i in range(inputs.shape[1]):
                     found[which, row, i] += added[row, i]
     return found
-
-
-@compiled
-def _factor(matrix: Array, order: Rows) -> None:
-    """LU with row exchanges, in place. At these sizes LAPACK's overhead exceeds its work."""
-    size = len(matrix)
-    for k in range(size):
-        best, largest = k, 0.0
-        for i in range(k, size):
-            own = abs(matrix[i, k].real) + abs(matrix[i, k].imag)
-            if own > largest:
-                best, largest = i, own
-        order[k] = best
-        for j in range(size):
-            matrix[k, j], matrix[best, j] = matrix[best, j], matrix[k, j]
-        pivot = matrix[k, k]
-        matrix[k, k] = inverse = pivot.conjugate() * (1 / (pivot.real**2 + pivot.imag**2))
-        for i in range(k + 1, size):
-            matrix[i, k] = factor = matrix[i, k] * inverse
-            for j in range(k + 1, size):
-                matrix[i, j] -= factor * matrix[k, j]
-
-
-@compiled
-def _substitute(factors: Array, order: Rows, right: Array) -> None:
-    size = len(right)
-    for i in range(size):
-        right[i], right[order[i]] = right[order[i]], right[i]
-        total = right[i]
-        for j in range(i):
-            total -= factors[i, j] * right[j]
-        right[i] = total
-    for i in range(size - 1, -1, -1):
-        total = right[i]
-        for j in range(i + 1, size):
-            total -= factors[i, j] * right[j]
-        right[i] = total * factors[i, i]

@@ -12,7 +12,7 @@ from ...spaces import ElementSystem
 from ...support import Coordinates, Doubles, MuBatch, Rows
 from ._compiled import compiled, next_piece
 from ._program import Program
-from ._radau_step import StepEquations, StepMethod, radau_step
+from ._radau_step import Factors, StepEquations, StepMethod, radau_step
 from ._system import ReducedSystem
 
 _STAGES, _LOOSENESS = (4, 3), (1.0, 0.5)
@@ -61,7 +61,7 @@ class Stepper:
         # An auxiliary unknown's errors matter only through the fields'.
         self._weights = np.r_[1 / spans[:fields], np.zeros(system.unknowns - fields)]
         self._parts = [
-            (system.inputs[:, :size].copy(), system.tests[system.rows(size)])
+            (self._program.inputs[:, :size].copy(), self._program.tests[system.rows(size)].copy())
             for size in system.sizes
         ]
         has_mass = all(own.mass != 0.0 for own in system.terms.weak.transport)
@@ -83,7 +83,7 @@ class Stepper:
                     program.slopes,
                     program.entries,
                     program.first_input,
-                    system.first_rate,
+                    program.first_rate,
                     *self._parts[which],
                     column[:, None].repeat(rule.stages, axis=1),
                     np.ascontiguousarray(fixed[:, row][:, system.rows(size), :size]),
@@ -123,6 +123,11 @@ def _march(
     size, stages, work = len(y), len(method.nodes), equations.work
     values, slopes = np.empty(len(layout)), np.empty(len(layout))
     end_state = np.empty(size + len(equations.tests))
+    factors = Factors(
+        np.empty((len(method.shifts), 2, size, size)),
+        np.empty((len(method.shifts), size), np.intp),
+        np.zeros(1),
+    )
     wanted, after_jump = math.inf, _FIRST_SHARE
     reached = np.full(len(layout), np.nan)
     for index in range(len(times)):
@@ -146,7 +151,7 @@ def _march(
                     work[0, s] = now + h * method.nodes[s]
                     for j in range(equations.first_input - 1):
                         work[1 + j, s] = values[j] + slopes[j] * (work[0, s] - begun)
-                error = radau_step(equations, method, y, h, end_state)
+                error = radau_step(equations, method, factors, y, h, end_state)
                 if has_jumped and method.is_damped and not is_settling:
                     # A jump is as rough on any scale, but diffusion removes what this step misses.
                     error *= h / left

@@ -124,7 +124,7 @@ class ProjectedSurrogate:
     ) -> Projected:
         """The tasks share their times, which are absolute."""
         t = tasks[0].where.t
-        times, order = t.ravel(), None
+        times, order = t.flatten(), None  # numba would compile again for a read-only array.
         if len(times) > 1 and not (times[1:] > times[:-1]).all():
             times, order = np.unique(times, return_inverse=True)
         variant, signals = self._driven(drive, float(times[-1]))

@@ -9,7 +9,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from ...problem import Output, Spec, evaluate, learned_outputs, names, times
-from ...spaces import Assembly, ElementSystem, JacobianEntry, Projection, SimplexMesh, WeakTerms
+from ...spaces import Assembly, ElementSystem, Projection, SimplexMesh, WeakTerms, name_on
 from ...support import Array, Coordinates, Doubles, Rows
 
 _ON_THE_BOUNDARY = 1e-6
@@ -50,6 +50,10 @@ class ReducedSystem:
         self.inputs = np.vstack([own.gather(self.trial).T for own in both])
         """[the points of the inputs and then of their rates, unknown]"""
         self.first_rate = assembly.input_parts[-1].stop if assembly.input_parts else 0
+        self.input_parts = assembly.input_parts + [
+            slice(self.first_rate + own.start, self.first_rate + own.stop)
+            for own in assembly.rate_parts
+        ]
 
         ends = np.cumsum([0, size, check, size, check, *[len(self.fluxes)] * 2]).tolist()
         parts = [slice(*pair) for pair in pairwise(ends)]
@@ -81,20 +85,14 @@ class ReducedSystem:
             found[:, row] = 1 / values.mean(axis=(1, 2))
         return found
 
-    def input_rows(self, entry: JacobianEntry) -> slice:
-        """The rows of `inputs` that an entry of the Jacobian is the derivative by."""
-        if not entry.is_rate:
-            return self.assembly.input_parts[self.terms.inputs.index(entry.trial)]
-        part = self.assembly.rate_parts[self.terms.rate_inputs.index(entry.trial)]
-        return slice(self.first_rate + part.start, self.first_rate + part.stop)
-
     def fixed_matrices(self, system: ElementSystem) -> Float64[ndarray, "2 mu test unknown"]:
         """The parts of the stiffness and of the mass that depend on neither u nor t."""
         slopes = system.fixed_slopes()
         found = np.zeros((2, len(slopes), len(self.tests), self.sizes[0]))
         for entry, part in zip(self.terms.fixed_entries, self.assembly.fixed_parts, strict=True):
             tests = self.tests[:, self.assembly.term_parts[entry.term]] * slopes[:, None, part]
-            found[int(entry.is_rate)] += tests @ self.inputs[self.input_rows(entry)]
+            place = self.terms.arguments.index(name_on(entry.name, entry.trial.side)) - 1
+            found[int(entry.is_rate)] += tests @ self.inputs[self.input_parts[place]]
         return found
 
 

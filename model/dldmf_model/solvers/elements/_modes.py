@@ -47,7 +47,7 @@ def has_modes(terms: WeakTerms) -> bool:
         and not terms.varying_entries
         and all(
             trial.order == terms.terms[term].test.order and not (is_rate and trial.side)
-            for term, trial, is_rate, _ in terms.fixed_entries
+            for term, trial, is_rate, *_ in terms.fixed_entries
         )
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from ...problem import ERROR_FLOOR, Floors, SpecDetail, SpecDetailFinder, interior_points
+from ...problem import ANY_ERROR, ERROR_FLOOR, Floors, SpecDetail, SpecDetailFinder, interior_points
 from ...spaces import DEGREES, Assembly, ElementSystem, InitialCondition, SimplexMesh, WeakTerms
 from ...support import Array, Coordinates, MuBatch
 from ._comparison import Request
@@ -149,7 +149,7 @@ class ElementProblem:
             copies = slice(first, first + 2 if first else 1)
             rms[copies] = np.minimum(rms[copies], goal.rms / 3)
             pointwise[copies] = np.minimum(pointwise[copies], goal.pointwise)
-            is_watched[reader.fields] = True
+            is_watched[reader.fields] |= goal != ANY_ERROR
             is_flux = output.reduction is not None and output.reduction.kind == "flux"
             if output.along is None and output.field < fields and not is_flux:
                 absolute[output.field] = min(absolute[output.field], goal.absolute)

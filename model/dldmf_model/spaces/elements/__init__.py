@@ -6,7 +6,7 @@ from ._element_system import ElementSystem, Unknowns
 from ._mesh import CellPoints, SimplexMesh
 from ._operators import PointOperator, Solve
 from ._reference import DEGREES
-from ._terms import JacobianEntry, WeakTerms
+from ._terms import JacobianEntry, WeakTerms, name_on
 
 __all__ = [
     "DEGREES",
@@ -20,4 +20,5 @@ __all__ = [
     "Solve",
     "Unknowns",
     "WeakTerms",
+    "name_on",
 ]

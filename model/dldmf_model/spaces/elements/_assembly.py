@@ -191,7 +191,7 @@ class Assembly:
     def _assembling(self, entries: Sequence[JacobianEntry]) -> PointOperator:
         """From the entries' values at their points to the stiffness matrix and then the mass."""
         places, products, size = [], [], self.pattern.size
-        for term, trial, is_rate, _ in entries:
+        for term, trial, is_rate, *_ in entries:
             rows, columns = self._columns(self.terms.terms[term].test), self._columns(trial)
             own = self.pattern.places(rows[:, :, None], columns[:, None]) + is_rate * size
             places.append(own.reshape(len(own), -1))

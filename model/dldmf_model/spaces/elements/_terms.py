@@ -45,6 +45,8 @@ class JacobianEntry(NamedTuple):
     trial: Slot
     is_rate: bool
     formula: Expression
+    name: str
+    """Of what it is the derivative by, as the term spells it."""
 
 
 def name_on(name: str, side: str | None) -> str:
@@ -82,7 +84,7 @@ class WeakTerms:
                 index, order, is_rate = spellings[name]
                 inputs[is_rate][name_on(name, test.side)] = trial = Slot(test.side, index, order)
                 if (slope := differentiate(formula, by_name(name))) != 0.0:
-                    entries.append(JacobianEntry(place, trial, is_rate, slope))
+                    entries.append(JacobianEntry(place, trial, is_rate, slope, name))
         self.inputs, self.rate_inputs = (list(own.values()) for own in inputs)
         varying = {*spellings, "t"}
         self.fixed_entries = [e for e in entries if names(e.formula).isdisjoint(varying)]
@@ -93,20 +95,21 @@ class WeakTerms:
             for part in calls(term.formula)
         )
 
-        arguments = ["t", *inputs[0], *inputs[1]]
+        self.arguments = arguments = ["t", *inputs[0], *inputs[1]]
         self.residual = Tape(
-            [self._on(term.formula, term.test.side) for term in self.terms], arguments
+            [self.on_side(term.formula, term.test.side) for term in self.terms], arguments
         )
         self.fixed_slopes, self.varying_slopes = (
-            Tape([self._on(entry.formula, entry.trial.side) for entry in own], arguments)
+            Tape([self.on_side(entry.formula, entry.trial.side) for entry in own], arguments)
             for own in (self.fixed_entries, self.varying_entries)
         )
 
-    def _on(self, formula: Expression, side: str | None) -> Expression:
+    def on_side(self, formula: Expression, side: str | None) -> Expression:
+        """With the names that it has in a tape. See `name_on`."""
         if isinstance(formula, Call):
             function = formula.function
             function = name_on(function, side) if function.startswith(PIECEWISE) else function
-            return Call(function, tuple(self._on(part, side) for part in formula.arguments))
+            return Call(function, tuple(self.on_side(part, side) for part in formula.arguments))
         is_shared = (
             not isinstance(formula, str) or formula == "t" or formula in self.spec.parameters
         )
