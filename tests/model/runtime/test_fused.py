@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dldmf_model
+from dldmf_model import load
 from dldmf_model.runtime import OnnxBackend
 from dldmf_model.runtime._accelerator import UnsupportedError
 from dldmf_model.runtime._graph import Graph
@@ -177,3 +178,13 @@ def test_a_function_whose_result_is_larger_than_its_place_is_refused():
         RowProgram(
             lambda _, a: a * np.arange(1.0, 2001)[:, None], [np.ones((2, 3))], np.ones((2, 3))
         )
+
+
+@needs_fused
+def test_slopes_on_a_symmetric_grid_stay_fused(caplog):
+    model, x = load("cdr", device="cpu"), np.linspace(0, 2 * np.pi, 256, endpoint=False)
+    whole, part = (
+        model.jacobian([3, 1, 2], x=own, t=[0.5], derivatives=["x"]) for own in (x, x[1:])
+    )
+    assert whole.du_dx[:, 1:] == pytest.approx(part.du_dx, abs=1e-4)
+    assert "disagrees" not in caplog.text

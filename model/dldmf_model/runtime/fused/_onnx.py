@@ -54,6 +54,8 @@ class FusedGraph:
         self._graph, self._shapes = graph, shapes
         self._example, self._reference = example, reference
         self._is_step = len(graph.output[0].type.tensor_type.shape.dim) == 2
+        # Where features alternate, their slopes need not.
+        self._has_slopes = any(name.startswith("x'") for name in shapes)
         self._programs: dict[tuple[int, bool, bool], Program] = {}
 
     def run(self, inputs: Sequence[Array], outs: Sequence[Singles] | None) -> Sequence[Singles]:
@@ -63,7 +65,8 @@ class FusedGraph:
         if not self._is_step:
             (blocks, times), points, field = arrays[1].shape, arrays[2].shape[2], arrays[4].item()
         outs = outs or [np.empty((rows, blocks, times, points), np.float32)]
-        key = (field, blocks > 1, points > 1 and type(inputs[2]) is _Alternating)
+        may_alternate = points > 1 and not self._has_slopes
+        key = (field, blocks > 1, may_alternate and type(inputs[2]) is _Alternating)
         if (program := self._programs.get(key)) is None:
             program = self._programs[key] = self._trace(arrays, outs[0].shape[1], *key)
         program((*arrays, *outs), rows, blocks * times, points if blocks == 1 else 0)
