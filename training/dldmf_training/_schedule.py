@@ -12,6 +12,7 @@ from ._objective import Objective
 
 _FIRST_ROUND = 1500
 _GROWTH = 2.5
+_FASTEST_ORDER = 1.5  # An error falls no faster than the steps to this power.
 _WELL_FITTED = 6000  # Steps.
 # A round that ends this far off has found a wrong solution, so the next starts again from t = 0.
 _LOST = 0.05
@@ -78,7 +79,10 @@ class Schedule:
             self._objective.adapt(self._network)
             self._descent.seconds += time.perf_counter() - started
             has_room_for_two = left > (_GROWTH + _GROWTH**2 / 2) * took
-            steps = round(_GROWTH * self._descent.steps) if has_room_for_two else None
+            # One long round does better than several, if the goal is out of reach anyway.
+            is_far = _LOST >= found > self._objective.goal * (left / took) ** _FASTEST_ORDER
+            is_last = not has_room_for_two or (is_far and self._settings.loss == "runs")
+            steps = None if is_last else round(_GROWTH * self._descent.steps)
             self._begin(_Round(steps, not found <= _LOST, self.steps, self.seconds))
 
     def state(self) -> dict[str, Any]:
