@@ -14,8 +14,12 @@ def choose_loss(spec: Spec) -> Literal["runs", "physics"]:
     Raises:
         SpecError: That loss cannot train it.
     """
-    loss = spec.training.loss or ("runs" if _suits_runs(spec) else "physics")
-    if obstacle := _runs_obstacle(spec) if loss == "runs" else _physics_obstacle(spec):
+    is_bounded, obstacle = bool(spec.domain.boundaries), _runs_obstacle(spec)
+    suits_runs = (spec.is_steady or not obstacle) and (is_bounded or _suits_periodic_runs(spec))
+    loss = spec.training.loss or ("runs" if suits_runs else "physics")
+    if loss == "physics":
+        obstacle = _physics_obstacle(spec) if is_bounded else None
+    if obstacle:
         chosen_by = "network.dynamics" if loss == "runs" else "network.decoder"
         place = "training.loss" if spec.training.loss else chosen_by
         cause = f"the loss {loss!r} cannot train it, since {obstacle}. Drop that line"
@@ -23,11 +27,7 @@ def choose_loss(spec: Spec) -> Literal["runs", "physics"]:
     return loss
 
 
-def _suits_runs(spec: Spec) -> bool:
-    if _runs_obstacle(spec) and not spec.is_steady:
-        return False
-    if spec.domain.boundaries:
-        return True
+def _suits_periodic_runs(spec: Spec) -> bool:
     # On a periodic line the residual does better for one linear field, and where a constant flow
     # lets the decoder's shift do the moving. Settings that a spec already has were made for it.
     is_tuned = spec.network.model_fields_set or spec.training.model_fields_set - {"minutes", "seed"}
@@ -47,9 +47,7 @@ def _runs_obstacle(spec: Spec) -> str | None:
 
 
 def _physics_obstacle(spec: Spec) -> str | None:
-    """What a Legendre basis cannot do, if the domain is bounded."""
-    if not spec.domain.boundaries:
-        return None
+    """What a Legendre basis cannot do."""
     if spec.is_steady:
         return "it is steady"
     if spec.domain.symmetry:

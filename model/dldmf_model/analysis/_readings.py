@@ -87,12 +87,7 @@ def read_readings(
             hint = ". For a column for each sensor, give their places, as in --sensor T1=0.05"
             raise InvalidRequestError(f"{error}{hint * (' lacks x' in str(error))}") from None
         for place, label in enumerate(header.labels):
-            if (
-                place not in header.places.values()
-                and len(axes) == 1
-                and _length_in(label, field)
-                and not sensors
-            ):
+            if place not in header.places.values() and _length_in(label, field) and not sensors:
                 header.places[label] = place
         return header
 
@@ -145,18 +140,18 @@ def _sources(
     for name, own in columns.items():
         if name in sensors:
             place = as_list(f"the place of {name}", np.ravel(sensors[name]))
-            if len(place) != len(axes):
-                raise InvalidRequestError(f"the place of {name} needs {', '.join(axes)}")
-            found.append(_Source(*own, place.tolist()))
         elif name in outputs:
-            found.append(_Source(*own, [0.0] * len(axes), name))
+            place = np.zeros(len(axes))
         elif not sensors and (length := _length_in(name, field)):
             x = np.array([float(length[1].replace(",", "."))])
-            found.append(
-                _Source(
-                    *own, log.convert(x, length[2].lower(), f"the place of {name}", "x").tolist()
-                )
-            )
+            place = log.convert(x, length[2].lower(), f"the place of {name}", "x")
+        else:
+            continue
+        if len(place) != len(axes):
+            raise InvalidRequestError(f"the place of {name} needs {', '.join(axes)}")
+        found.append(
+            _Source(*own, place.tolist(), "" if name in sensors or name not in outputs else name)
+        )
     return found
 
 

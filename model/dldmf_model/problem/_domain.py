@@ -56,6 +56,20 @@ class Domain(ABC):
         """The names of the coordinates."""
         return ("x", "y", "z")[: len(self.intervals)]
 
+    def is_diagonal(self, order: tuple[int, ...]) -> bool:
+        """Whether a derivative of that order only scales each of a spectral basis's modes."""
+        return self.is_periodic or order in ((0,), (2,))
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no equation can be solved on it."""
+        return None
+
+    @property
+    def locates_slowly(self) -> bool:
+        """Whether finding a point in it may take seconds, the first time."""
+        return False
+
     @property
     def grid_axes(self) -> tuple[str, ...]:
         """The axes of `EvaluationPoints` here. A network takes features for each."""
@@ -172,6 +186,10 @@ class BoundedBox(Domain):
     """An interval, a rectangle or a brick, with a boundary at each end of each axis."""
 
     is_periodic = False
+
+    @property
+    def obstacle(self) -> str | None:
+        return "a 2D domain must be periodic; drop the [boundary] tables" if self.axes[1:] else None
 
     @property
     def mode_limits(self) -> tuple[int, int]:

@@ -145,11 +145,7 @@ class Spec:
     def equations(self) -> tuple[Equation, ...]:
         def diagonal(field: str) -> dict[str, Order]:
             orders = derivative_names(field, self.axes).items()
-            return {
-                name: order
-                for name, order in orders
-                if self.domain.is_periodic or order in ((0,), (2,))
-            }
+            return {name: order for name, order in orders if self.domain.is_diagonal(order)}
 
         pairs = zip(self.rates, self.fields, strict=True)
         return tuple(

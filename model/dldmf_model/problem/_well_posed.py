@@ -24,8 +24,7 @@ def check_spec(spec: Spec) -> None:
     if not spec.domain.boundaries:
         _ = spec.rates, spec.expanded
         return
-    if len(spec.axes) > 1:
-        cause = "a 2D domain must be periodic; drop the [boundary] tables"
+    if cause := spec.domain.obstacle:
         raise spec_error_at(spec.text, f"boundary.{spec.fields[0]}", cause)
     weak = weak_form(spec)
     for field, name in enumerate(spec.fields):

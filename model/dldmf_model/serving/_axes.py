@@ -80,7 +80,8 @@ def at_sensors(
     A flat list is each sensor's x on a line, and else one sensor.
     """
     if is_sequence(sensors) and len(sensors) and is_number(next(iter(sensors))):
-        sensors = as_list("sensors", sensors).reshape((-1, 1) if len(axes) == 1 else (1, -1))
+        flat = as_list("sensors", sensors)
+        sensors = flat[None] if len(flat) == len(axes) else flat[:, None]
     places = as_rows("sensors", sensors, axes)
     _check_size(rows, arrays, lengths := {"t": _length("t", t), "sensor": len(places)})
     return EvaluationPoints.at_sensors(_axis("t", t), places), lengths

@@ -232,8 +232,7 @@ class DrivenSolver:
         ]
         last = EvaluationPoints.grid(np.array([end - start]))
         goal = Goal(1.0, _OWN_SHARE * tolerance * solver.goal_shares[1])
-        # The spectral solver solves each task apart.
-        loose = self._spec.rate_fields if self._spec.domain.boundaries else ()
+        loose = self._spec.rate_fields if solver.shares_solutions else ()
         ends = [
             Task(
                 last,

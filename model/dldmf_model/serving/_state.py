@@ -94,12 +94,13 @@ class StateCodec:
 
     def _field(self, arrays: Mapping[str, Doubles], index: int) -> Sampled:
         domain = self._spec.domain
-        if not domain.boundaries:
-            if (samples := arrays[f"samples{index}"]).ndim != len(domain.axes):
+        if (samples := arrays.get(f"samples{index}")) is not None:
+            if samples.ndim != len(domain.axes) or min(samples.shape) < 2:
                 raise ValueError
             return samples
         edges, series = arrays[f"edges{index}"].ravel(), arrays[f"series{index}"]
         is_mesh = (np.diff(edges) > 0).all() and (edges[0], edges[-1]) == domain.intervals[0]
+        is_mesh &= domain.fold(0, edges[-1:]) == edges[-1]  # Its last edge is not its first.
         if not (
             is_mesh and series.ndim == 2 and len(series) == len(edges) - 1 and series[0].size < 16
         ):

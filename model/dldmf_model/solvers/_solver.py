@@ -90,6 +90,9 @@ class NumericalSolver(ABC):
     Its errors are estimated and not bounded, so it aims inside the tolerances.
     """
 
+    shares_solutions: ClassVar[bool] = False
+    """Whether `solve_together` reads all its tasks off one solution."""
+
     def __init__(self, spec: Spec, magnitude: Sequence[float] | None, rate: float = 0.0) -> None:
         sizes = (1.0,) * len(spec.outputs) if magnitude is None else tuple(magnitude)
         self.spec, self.floors = spec, Floors(spec, sizes, rate, magnitude is None)

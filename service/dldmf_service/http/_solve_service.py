@@ -81,8 +81,7 @@ def _has_long_range(asked: SolveRequest) -> bool:
 
 def _is_between_nodes(model: Model, asked: SolveRequest) -> bool:
     """The first such request triangulates the nodes, which can take seconds."""
-    domain = model.spec.domain
-    return len(domain.grid_axes) < len(domain.axes) and any(
+    return model.spec.domain.locates_slowly and any(
         place is not None for place in (asked.x, asked.points, asked.sensors, asked.outputs)
     )
 

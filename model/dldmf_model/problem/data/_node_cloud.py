@@ -39,6 +39,11 @@ class NodeCloud(BoundedBox):
         return ("x",)
 
     @property
+    def locates_slowly(self) -> bool:
+        """The nodes are triangulated first."""
+        return len(self.axes) > 1
+
+    @property
     def boundaries(self) -> tuple[str, ...]:
         return ()
 

@@ -24,7 +24,7 @@ class ElementSolver(NumericalSolver):
     difference gives the first one's estimated error, in space and in time together.
     """
 
-    goal_shares = (0.8, 0.5)
+    goal_shares, shares_solutions = (0.8, 0.5), True
 
     def __init__(
         self, spec: Spec, magnitude: Sequence[float] | None, rate: float, most_modes: float
