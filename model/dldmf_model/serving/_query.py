@@ -109,6 +109,8 @@ class QueryChecker:
             given["t"] = _STEADY_TIME if given["points"] is None else None
         query = self._single(mu, given) if given["outputs"] is None else self._named(mu, given)
         signals, state, initial = given["signals"], given["state"], given["initial"]
+        if type(signals) is dict and not signals:
+            signals = None
         if self.check_drive and (
             self.is_always_driven or not (signals is state is initial is None)
         ):

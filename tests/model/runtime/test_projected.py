@@ -232,3 +232,22 @@ def test_the_compiled_loop_has_every_function(name):
     flat, (in_numpy, count) = np.array([0.3, 0.7, 0.0]), PRIMITIVES[name]
     run_program(np.array([[_OPERATIONS.index(name), 1, 2, 0, 1]]), flat, 1)
     assert flat[2] == pytest.approx(getattr(np, in_numpy)(*flat[:count]), rel=1e-14)
+
+
+def test_steps_through_a_long_series_can_be_cancelled(walls):
+    model, t, calls = load(NAMES[1], store=walls.root), np.arange(400_000.0), []
+
+    def cancel_soon():
+        calls.append(None)
+        if len(calls) > 1:
+            raise TimeoutError
+
+    signal = {"t": t, "value": 20 + np.sin(t / 9000)}
+    with pytest.raises(TimeoutError):
+        model.answer(
+            model.plan(model.check(MU, x=[0], t=t[-1:], signals={"outdoor": signal})), cancel_soon
+        )
+    found = at_sensors(model, t[[20_000, 9]], signal)
+    assert found.u == pytest.approx(
+        at_sensors(model, t[[20_000, 9]], {k: v[::50] for k, v in signal.items()}).u, abs=0.01
+    )

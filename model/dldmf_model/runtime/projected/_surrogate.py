@@ -45,6 +45,7 @@ from ._variant import Variant
 _ROWS_AT_ONCE = 64
 _SOLUTIONS_AT_ONCE = 2**22  # Numbers, where outputs are read from whole solutions.
 _TIMES_AT_ONCE = 1024  # Their states stay in the core's cache.
+_SAMPLES_IN_A_TIME = 16  # With steps, so that a call soon returns and may be cancelled.
 _STEP_SHARE, _LOOSEST_STEP = 0.03, 3e-4  # The first is of the tolerance.
 # Times a solver's difference step. So near to a μ, its copies take steps that vary smoothly.
 _FOR_EXACT_STEPS, _FOR_ADAPTIVE_STEPS = 10.0, 0.03
@@ -128,6 +129,9 @@ class ProjectedSurrogate:
         if len(times) > 1 and not (times[1:] > times[:-1]).all():
             times, order = np.unique(times, return_inverse=True)
         variant, signals = self._driven(drive, float(times[-1]))
+        if not variant.is_diagonal and len(pauses := _pauses(signals, drive.start, times.item(-1))):
+            times = np.union1d(times, pauses)
+            order = times.searchsorted(t.ravel())
         linear = {i: at for i, task in enumerate(tasks) if (at := self._places(task, len(times)))}
         others = [task for i, task in enumerate(tasks) if i not in linear]
         reading = variant.reading(tuple((tasks[i].outputs[0], own[0]) for i, own in linear.items()))
@@ -291,3 +295,11 @@ class ProjectedSurrogate:
 
 def step_accuracy(tolerance: float) -> float:
     return min(_STEP_SHARE * tolerance, _LOOSEST_STEP)
+
+
+def _pauses(signals: Mapping[str, Series], start: float, end: float) -> Coordinates:
+    """More times to stop at, for series that are long enough to need them."""
+    longest = _SAMPLES_IN_A_TIME * _TIMES_AT_ONCE
+    found = [own.t[::_SAMPLES_IN_A_TIME] for own in signals.values() if len(own.t) > longest]
+    t = np.concatenate([[], *found])
+    return t[(start < t) & (t < end)]
