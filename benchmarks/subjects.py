@@ -56,7 +56,7 @@ class Subject:
     def reduced(self, mu: np.ndarray, t: np.ndarray, fine: np.ndarray) -> dict[str, np.ndarray]:
         flat = fine.reshape(*fine.shape[:2], -1)
         mean = flat.mean(-1)
-        if not self.model.spec.is_periodic:
+        if not self.model.spec.domain.is_periodic:
             mean = np.trapezoid(flat, dx=1 / (flat.shape[-1] - 1))
         return {"min": flat.min(-1), "max": flat.max(-1), "mean": mean}
 

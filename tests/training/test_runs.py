@@ -25,7 +25,7 @@ from dldmf_model.storage import write_basis
 from dldmf_service.jobs import result_of
 from dldmf_training import TrainingError, finetune, survey, train
 from dldmf_training._workers import Workers
-from tests.support import HEAT, bounded, case, dldmf
+from tests.support import HEAT, bounded, case, dldmf, spec_of
 
 X = np.linspace(0, 1, 21)
 OUTPUTS = """
@@ -260,3 +260,10 @@ def test_a_steady_model_is_evaluated_and_drawn(store, tmp_path):
         3,
         True,
     )
+
+
+@pytest.mark.parametrize(("speed", "loss"), [(2, "physics"), (30, "runs")])
+def test_a_linear_periodic_system_takes_runs_only_if_its_waves_keep_travelling(speed, loss):
+    equations, start = {"h": "-f_x", "f": "-a^2 * h_x"}, {"h": "cos(x)", "f": "0"}
+    spec = spec_of(equations, start, parameters=f"a = {{ range = [0.5, {speed}] }}")
+    assert survey(spec).training.loss == loss

@@ -5,11 +5,13 @@ from typing import Literal
 import numpy as np
 
 from dldmf_model import Spec, SpecError
-from dldmf_model.problem import names, spec_error_at
+from dldmf_model.problem import by_name, differentiate, is_local, names, spec_error_at
 
 
-def choose_loss(spec: Spec) -> Literal["runs", "physics"]:
+def choose_loss(spec: Spec) -> Literal["runs", "physics", "runs if it swings"]:
     """The spec's own, or else the one that suits it.
+
+    The residual does better for a linear periodic system, unless its waves keep travelling.
 
     Raises:
         SpecError: That loss cannot train it.
@@ -24,7 +26,16 @@ def choose_loss(spec: Spec) -> Literal["runs", "physics"]:
         place = "training.loss" if spec.training.loss else chosen_by
         cause = f"the loss {loss!r} cannot train it, since {obstacle}. Drop that line"
         raise spec_error_at(spec.text, place, cause)
-    return loss
+    is_open = loss == "runs" and not (spec.training.loss or is_bounded)
+    return "runs if it swings" if is_open and _is_linear(spec) else loss
+
+
+def _is_linear(spec: Spec) -> bool:
+    return all(
+        is_local(rate) and names(differentiate(rate, by_name(name))).isdisjoint(spec.derivatives)
+        for rate in (*spec.rates, *spec.expanded.values())
+        for name in names(rate) & spec.derivatives.keys()
+    )
 
 
 def _suits_periodic_runs(spec: Spec) -> bool:

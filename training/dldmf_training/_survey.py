@@ -46,10 +46,10 @@ def survey(spec: Spec, workers: Workers | None = None) -> Survey:
             return Survey(scales, *_for_runs(spec, scales), some_runs(spec), data_notes(spec))
         if is_projected(spec):
             return _with_notes(survey_for_projection(spec, spec.region, workers or Workers(1)), [])
-        if choose_loss(spec) == "physics":
-            found = survey_for_physics(spec)
-        else:
+        if (loss := choose_loss(spec)) != "physics":
             found = _survey_for_runs(spec, workers or Workers(1))
+        if loss == "physics" or (loss != "runs" and not found.scales.cycles):
+            found = survey_for_physics(spec)
         idle = _idle_parameters(spec, found.scales)
     basis = found.nodes is not None and _stand_in_basis(spec, found.nodes)
     with training_mode(seed=0):
