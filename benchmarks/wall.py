@@ -6,7 +6,8 @@ Finite volumes around 241 nodes, and graded steps of Alexander's L-stable method
 import numba
 import numpy as np
 
-X = np.r_[np.linspace(0, 0.2, 121)[:-1], np.linspace(0.2, 0.3, 121)]
+_SKIN = 0.3 - 0.05 * np.linspace(1, 0, 61) ** 2  # A step outdoors first warms a very thin layer.
+X = np.r_[np.linspace(0, 0.2, 121)[:-1], np.linspace(0.2, 0.25, 61)[:-1], _SKIN]
 SENSORS = X[[0, 60, 120, 180, 240]]
 HOUR, HORIZON = 3600.0, 259200.0
 _GAMMA = 0.435866521508459

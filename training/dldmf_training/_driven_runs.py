@@ -18,12 +18,12 @@ from dldmf_model.problem import (
     weak_form,
 )
 from dldmf_model.solvers import Solved, SolverJob, SolverRecipe, Task
+from dldmf_model.spaces import YOUNGEST
 from dldmf_model.support import Coordinates, Doubles, MuBatch
 
 _SAMPLES, _TIMES_IN_A_PIECE = 10, 4
 _DURATIONS = (0.05, 1.0, 1.0, 20.0)  # In horizons.
 _GAP_DECADES, _AGE_DECADES = 1.5, 1.5
-_YOUNGEST = 3e-4  # Of the horizon: no output follows a sample sooner.
 _SHARE_OF_DEFAULTS = 0.1
 
 
@@ -56,7 +56,7 @@ def random_signals(
             signals[name] = Series(t, low + (high - low) * shares, is_harsh or rng.random() < 0.6)
     ages = gaps[:, None] * 10 ** -rng.uniform(0, _AGE_DECADES, (_SAMPLES, _TIMES_IN_A_PIECE))
     ages[:, 0] *= not is_harsh
-    times = t[:-1, None] + np.maximum(ages, _YOUNGEST * spec.horizon)
+    times = t[:-1, None] + np.maximum(ages, YOUNGEST * spec.horizon)
     return signals, np.unique(np.r_[np.minimum(times, t[1:, None]).ravel(), t[-1]])
 
 

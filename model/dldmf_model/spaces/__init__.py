@@ -9,7 +9,7 @@ from ._initial import InitialCondition
 from ._legendre import matmul_rows
 from ._network_start import initial_spectrum
 from ._nodal import CloudReducer, basis_on, norm_weights
-from ._projection import FLUX_SHARE, LEAST_MARGIN, Projection
+from ._projection import FLUX_SHARE, LEAST_MARGIN, YOUNGEST, Projection
 from ._quadrature import panel_grid
 from ._reduced import NodeReducer, ReducedBasis, volume_weights
 from ._reductions import DomainReducer, extreme, largest_sample
@@ -35,6 +35,7 @@ __all__ = [
     "DEGREES",
     "FLUX_SHARE",
     "LEAST_MARGIN",
+    "YOUNGEST",
     "Assembly",
     "Basis",
     "CellPoints",

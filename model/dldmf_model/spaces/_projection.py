@@ -10,6 +10,8 @@ from ..support import Coordinates
 LEAST_MARGIN = 2.0
 """An error counts as at least this many times the distance from the checking solution."""
 
+YOUNGEST = 3e-4
+"""Of the horizon. Training reads no run sooner after a jump."""
 FLUX_SHARE = 0.25
 """A flux's span is at least this share of the one that is typical for its field's span so far."""
 

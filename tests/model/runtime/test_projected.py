@@ -251,3 +251,17 @@ def test_steps_through_a_long_series_can_be_cancelled(walls):
     assert found.u == pytest.approx(
         at_sensors(model, t[[20_000, 9]], {k: v[::50] for k, v in signal.items()}).u, abs=0.01
     )
+
+
+@pytest.mark.parametrize("age", [1e-4, 0.01, 1, 10, 100])
+@pytest.mark.parametrize("asked", [{"x": [0.3]}, {"reduce": "min"}], ids=str)
+def test_just_after_a_jump_the_answer_keeps_its_estimate(walls, asked, age):
+    """The outer face is that of a half-space, and the coldest place."""
+    from scipy.special import erfcx
+
+    jump = {"t": [0, 50, 1e6], "value": [20, -20, -20], "between": "hold"}
+    found = load(NAMES[0], store=walls.root).solve(
+        [0.03, 30], t=[50 + age, 1e5], signals={"outdoor": jump}, **asked
+    )
+    exact = -20 + 40 * erfcx(30 * np.sqrt(age / (0.03 * 5e4)))
+    assert abs(found.u.flat[0] - exact) < found.error_absolute[0] < 0.4

@@ -10,13 +10,16 @@ from numpy import ndarray
 
 from ...problem import ERROR_FLOOR, EvaluationPoints, Output, learned_outputs
 from ...solvers import LEAST_FLUX_SPAN, State, output_reader, probe_for
-from ...spaces import FLUX_SHARE, ElementSystem
+from ...spaces import FLUX_SHARE, YOUNGEST, ElementSystem
 from ...support import Coordinates, Doubles, Rows
 from ._compiled import compiled
 from ._system import ReducedSystem
 
 _PROBES = 9  # Their values tell a field's span, from below.
 _LEADING = 4  # So many coefficients tell a field's RMS, from below.
+# Just after a jump at a boundary, neither solution has moved, and so they agree. Their rates there
+# do not. So the distance that those would open within this share of the horizon counts too.
+_AHEAD = 0.02 * YOUNGEST
 _TIMES_AT_ONCE = 64  # BLAS starts no thread for so few.
 
 
@@ -26,7 +29,8 @@ class LinearReading(NamedTuple):
     matrix: Float64[ndarray, "column solution"]
     channels: Rows
     """For each field and flux: its place in `learned_outputs`, and where its columns begin and end:
-    first its probes, then its leading coefficients, and then the distance of each coefficient."""
+    first its probes, then its leading coefficients, then the distance of each coefficient, and
+    then the distances ahead."""
     parts: Rows
     """For each output: its first column and its end, its own channel, and its field's."""
     floors: Float64[ndarray, " output"]
@@ -46,10 +50,12 @@ class LinearReader:
         self._tracked = [*map(Output, range(len(spec.fields))), *system.fluxes]
         probes = mesh.locate(np.transpose(spec.domain.even_axes(_PROBES)))
         self._columns, self._channels, stop = list[Doubles](), list[list[int]](), 0
+        self.ahead = list[Doubles]()
+        """For each field, the rows that give the distances ahead, on its boundary."""
         for output in self._tracked:
             if output.is_flux:
                 none = np.zeros((0, system.width))
-                columns = [self._both(output, ())[0], none, none]
+                columns = [self._both(output, ())[0], none, none, none]
             else:
                 sampler = assembly.sampler(assembly.points[None], output.field)
                 weighted = sampler.gather(system.trial) * np.sqrt(assembly.shares)
@@ -58,10 +64,24 @@ class LinearReader:
                 coordinates[:, own] = np.linalg.qr(weighted[own].T, "r")
                 values, distances = self._of_latent(coordinates)
                 at_probes = assembly.sampler(probes, output.field).gather(system.trial).T
-                columns = [self._of_latent(at_probes)[0], values[:_LEADING], distances]
-            ends = stop + np.cumsum([0, *map(len, columns)])
-            self._channels.append([self._outputs.index(output), *ends])
-            self._columns, stop = self._columns + columns, ends[-1]
+                sides = (
+                    assembly.points[side]
+                    for side in spec.domain.boundaries
+                    if spec.domain.measure(side)
+                )
+                ends = np.hstack(
+                    [assembly.sampler(own, output.field).gather(system.trial) for own in sides]
+                )
+                self.ahead.append(_AHEAD * spec.horizon * self._of_latent(ends.T, system.rates)[1])
+                columns = [
+                    self._of_latent(at_probes)[0],
+                    values[:_LEADING],
+                    distances,
+                    self.ahead[-1],
+                ]
+            stops = stop + np.cumsum([0, *map(len, columns)])
+            self._channels.append([self._outputs.index(output), *stops])
+            self._columns, stop = self._columns + columns, stops[-1]
 
     def can_read(self, output: Output) -> bool:
         is_extreme = output.reduction is not None and output.reduction.sign
@@ -99,11 +119,15 @@ class LinearReader:
         gain = output.reduction.gain(system.spec.domain) if output.reduction else 1.0
         return values, distances / gain
 
-    def _of_latent(self, rows: Float64[ndarray, "row unknown"]) -> tuple[Doubles, Doubles]:
+    def _of_latent(
+        self, rows: Float64[ndarray, "row unknown"], parts: Sequence[slice] = ()
+    ) -> tuple[Doubles, Doubles]:
+        """The rows for the coefficients, or for other `parts` of a solution, and for distances."""
         system = self._system
+        own, check = parts or system.latent
         values, distances = np.zeros((2, len(rows), system.width))
-        values[:, system.latent[0]] = distances[:, system.latent[0]] = rows
-        distances[:, system.latent[1]] = -rows[:, : system.sizes[1]]
+        values[:, own] = distances[:, own] = rows
+        distances[:, check] = -rows[:, : system.sizes[1]]
         return values, distances
 
 
@@ -116,11 +140,13 @@ def read_linear(
     values: Float64[ndarray, "time value"],
     ranges: Float64[ndarray, "output 2"],
     largest: Float64[ndarray, " _largest"],
+    is_at_start: bool,
 ) -> None:
     """Write the values, and widen the `ranges` and what is `largest` so far.
 
-    That is each value's distance, and then for each channel the square of the RMS distance, and
-    that over the square of the RMS. A NaN counts as inf.
+    That is each value's distance, and then for each channel the square of the RMS distance,
+    that over the square of the RMS, and the distance ahead. A NaN counts as inf. If the first
+    time `is_at_start`, nothing has had time to go wrong there.
     """
     count, along = values.shape[1], np.empty((4, min(len(states), _TIMES_AT_ONCE)))
     for first in range(0, len(states), _TIMES_AT_ONCE):
@@ -146,13 +172,17 @@ def read_linear(
                     for i in range(times):
                         along[k, i] += found[j, i] * found[j, i]
             low, high = ranges[output, 0], ranges[output, 1]
-            square, share = largest[count + 2 * c], largest[count + 2 * c + 1]
+            square, share = largest[count + 3 * c], largest[count + 3 * c + 1]
             for i in range(times):
                 low, high = min(low, along[0, i]), max(high, along[1, i])
                 own = along[3, i] if along[3, i] < math.inf else math.inf
                 square, share = max(square, own), max(share, own / max(along[2, i], least))
-            ranges[output, 0], ranges[output, 1] = low, high
-            largest[count + 2 * c], largest[count + 2 * c + 1] = square, share
+            ahead = largest[count + 3 * c + 2]
+            for j in range(channels[c, 4], channels[c, 5]):
+                for i in range(int(is_at_start and not first), times):
+                    ahead = max(ahead, abs(found[j, i]))
+            ranges[output, 0], ranges[output, 1], largest[count + 3 * c + 2] = low, high, ahead
+            largest[count + 3 * c], largest[count + 3 * c + 1] = square, share
 
 
 @compiled
@@ -171,7 +201,7 @@ def linear_errors(
     Two solutions may cross at a point by chance, so no distance counts as less than the RMS one.
     `left_out` is what the basis lacks of the start, as a share of its span.
     """
-    found, count = np.empty((len(parts), 2)), len(largest) - 2 * len(channels)
+    found, count = np.empty((len(parts), 2)), len(largest) - 3 * len(channels)
     for p in range(len(parts)):
         own, field = channels[parts[p, 2], 0], channels[parts[p, 3], 0]
         span = of_field = max(ranges[field, 1] - ranges[field, 0], floors[field])
@@ -179,11 +209,11 @@ def linear_errors(
             size = LEAST_FLUX_SPAN * max(-ranges[own, 0], ranges[own, 1])
             expected = FLUX_SHARE * of_field * floors[own] / floors[field]
             span = max(ranges[own, 1] - ranges[own, 0], size, floors[own], expected)
-        rms = math.sqrt(largest[count + 2 * parts[p, 3]]) / of_field
-        share = rms
+        rms = math.sqrt(largest[count + 3 * parts[p, 3]]) / of_field
+        share = max(rms, largest[count + 3 * parts[p, 3] + 2] / of_field)
         for j in range(parts[p, 0], parts[p, 1]):
             share = max(share, largest[j] / span)
         share = margin * share + least_errors[own] + left_out if share < math.inf else math.inf
-        found[p, 0] = max(share, margin * math.sqrt(largest[count + 2 * parts[p, 3] + 1]))
+        found[p, 0] = max(share, margin * math.sqrt(largest[count + 3 * parts[p, 3] + 1]))
         found[p, 1] = share * span if share < math.inf else math.inf
     return found

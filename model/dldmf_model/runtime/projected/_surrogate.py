@@ -202,6 +202,16 @@ class ProjectedSurrogate:
                 variant.system, others, stencil, signals, times, solutions, ranges
             )
         left_out = np.array([share for _, share in starts[::copies]])
+        later, floors = solutions[::copies, times > drive.start], reading.floors
+        left_out += self.projection.margin * np.max(
+            [
+                abs(later @ rows.T).max(axis=(1, 2), initial=0) / np.maximum(high - low, floor)
+                for rows, (low, high), floor in zip(
+                    variant.reader.ahead, ranges.transpose(1, 2, 0), floors, strict=False
+                )
+            ],
+            axis=0,
+        )
         return ends, [
             (own_values, self._with_margin(task.outputs[0], distances, left_out))
             for task, (own_values, distances) in zip(others, both, strict=True)
@@ -242,14 +252,23 @@ class ProjectedSurrogate:
         now, times, samples, layout = course
         assert start.latent is not None
         own, ranges = dynamics.begin(start.latent), start.ranges.copy()
-        largest = np.zeros(values.shape[1] + 2 * len(channels))
+        largest = np.zeros(values.shape[1] + 3 * len(channels))
         for first in range(0, len(times), _TIMES_AT_ONCE):
             raise_if_cancelled()
             part = slice(first, first + _TIMES_AT_ONCE)
             states = dynamics.advance(
                 own, times.item(first - 1) if first else now, times[part], samples, layout
             )
-            read_linear(states, matrix, channels, floors, values[part], ranges, largest)
+            read_linear(
+                states,
+                matrix,
+                channels,
+                floors,
+                values[part],
+                ranges,
+                largest,
+                times.item(first) == now,
+            )
             if solutions is not None:
                 solutions[part] = states @ dynamics.leaving
         margin, least = self.projection.margin, self.projection.least_errors
