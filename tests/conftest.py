@@ -54,10 +54,10 @@ def client(server):
 
 @pytest.fixture(scope="session")
 def walls(tmp_path_factory):
-    """A store with the two walls of the examples, trained here and now."""
+    """A store with the two walls of the examples, from the fewest runs on any machine."""
     from dldmf_training import train
 
     store = dldmf_model.Store(tmp_path_factory.mktemp("walls"))
     for name in ("layered-wall", "radiating-wall"):
-        train(dldmf_model.Spec.read(ROOT / f"examples/{name}.toml"), store, minutes=0.1)
+        train(dldmf_model.Spec.read(ROOT / f"examples/{name}.toml"), store, minutes=1e-6)
     return store

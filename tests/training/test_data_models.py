@@ -186,7 +186,8 @@ def test_the_explorer_shows_them(brick, wave, server):
         page.goto(f"{server.url}/#model=brick&mu.a=1&mu.b=1.3")
         expect(page.locator("#shown")).to_have_text("u at a = 1, b = 1.3", timeout=20_000)
         page.goto(f"{server.url}/#model=front&t=3")
-        expect(page.locator("#problem")).to_contain_text("outside the data", timeout=20_000)
+        # Its two plots are refused for different causes, and either may be first.
+        expect(page.locator("#problem")).to_contain_text("cannot promise", timeout=20_000)
     assert not faults
 
 

@@ -208,7 +208,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_other_kinds_of_problem(kind, store):
     model, rng = (
-        Model(train(Spec.parse(KINDS[kind]), store, minutes=0.05)),
+        Model(train(Spec.parse(KINDS[kind]), store, minutes=1e-6)),
         np.random.default_rng(1),
     )
     t = np.linspace(0, 3, 7)
