@@ -16,7 +16,8 @@ def _own_environment(tmp_path_factory):
     """No test may touch the user's store, or be steered by their settings."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("DLDMF_")]:
-            patch.delenv(name)
+            if name != "DLDMF_FUSED":  # The servers must use the same kernel as this process.
+                patch.delenv(name)
         patch.setenv("DLDMF_STORE", str(tmp_path_factory.mktemp("default-store")))
         yield
 

@@ -104,7 +104,7 @@ def test_in_a_batch_each_mu_has_its_own_state_and_source(model):
         {"outputs": ["joint", "heat_loss"]},
         {"reduce": "max", "over": "wool"},
         {"reduce": "integral"},
-        {"reduce": "flux", "over": "right"},
+        {"reduce": "flux", "over": "right", "t": [86000, 9000, 45000]},
         {"reduce": "min", "x": [0, 0.1, 0.3]},
         {"points": [[0.3, 9000], [0.1, 0], [0.2, 1800], [0.3, 1800]], "t": None},
         {"x": [0.1, 0.25], "derivatives": ["x", "t"], "t": [9000, 45000]},
