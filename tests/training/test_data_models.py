@@ -185,6 +185,7 @@ def test_the_explorer_shows_them(brick, wave, server):
         page.on("pageerror", lambda error: faults.append(error.message))
         page.goto(f"{server.url}/#model=brick&mu.a=1&mu.b=1.3")
         expect(page.locator("#shown")).to_have_text("u at a = 1, b = 1.3", timeout=20_000)
+        page.goto("about:blank")  # A change of the address alone would race with the first model.
         page.goto(f"{server.url}/#model=front&t=3")
         # Its two plots are refused for different causes, and either may be first.
         expect(page.locator("#problem")).to_contain_text("cannot promise", timeout=20_000)
