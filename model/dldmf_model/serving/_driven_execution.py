@@ -72,7 +72,7 @@ class DrivenExecutor(PlanExecutor):
 
     def plan(self, query: Query) -> Plan:
         assert query.drive is not None
-        surrogate, parts = self._surrogate, list(query.parts.values()) or [query]
+        surrogate, parts = self._surrogate, query.singles
         can_give = surrogate and all(surrogate.can_give(o) for own in parts for o in own.outputs)
         if query.fallback == "none" and not can_give:
             raise InvalidRequestError(
@@ -96,7 +96,7 @@ class DrivenExecutor(PlanExecutor):
             and len(query.mu) == 1
             and len(drive.signals) == len(self._spec.signals)
             and all(own.latent is not None for own in drive.snapshots)
-            and all(surrogate.is_linear(own.outputs[0]) for own in query.parts.values() or [query])
+            and all(surrogate.is_linear(own.outputs[0]) for own in query.singles)
             and math.prod(query.where.shape) + sum(len(s.t) for s in drive.signals.values())
             <= _QUICK_VALUES
         )
@@ -105,7 +105,7 @@ class DrivenExecutor(PlanExecutor):
         self, plan: Plan, raise_if_cancelled: CancelCheck = never_cancelled
     ) -> Solution | Plan:
         query, rows, count = plan.query, plan.solver_rows, len(plan.query.mu)
-        parts = list(query.parts.values()) or [query]
+        parts = query.singles
         if len(rows) == count:
             found, ends = self._in_chunks(self._solved, query, rows, raise_if_cancelled)
         else:
@@ -169,7 +169,7 @@ class DrivenExecutor(PlanExecutor):
         self, query: Query, rows: Rows, drive: Drive, cancel: CancelCheck
     ) -> tuple[Answers, list[Snapshot]]:
         assert self._surrogate is not None
-        parts, mu, exact = list(query.parts.values()) or [query], query.mu[rows], None
+        parts, mu, exact = query.singles, query.mu[rows], None
         if not (query.earliest or drive.snapshots) and "t" not in query.along:
             exact = self._start
             if drive.initial or any(own.field >= len(self._spec.fields) for own in parts):
@@ -198,7 +198,7 @@ class DrivenExecutor(PlanExecutor):
         except UnsolvedError as error:
             failed = sorted(error.causes)
             raise self._not_converged(query, rows[failed], error.causes[failed[0]]) from None
-        for own, (_, errors) in zip(query.parts.values() or [query], found, strict=True):
+        for own, (_, errors) in zip(query.singles, found, strict=True):
             if (is_over := (own.limits() < errors.T).any(axis=1)).any():
                 relative, absolute = errors[:2, is_over.argmax()] * (own.relative_gain, own.gain)
                 cause = (

@@ -104,7 +104,7 @@ class DrivenSolver:
     def _in_windows(
         self, query: Query, mu: MuBatch, drive: Drive, ends: Sequence[float], cancel: CancelCheck
     ) -> tuple[Answers, list[Snapshot]]:
-        parts, t = list(query.parts.values()) or [query], query.where.t
+        parts, t = query.singles, query.where.t
         answers = [
             (
                 np.empty((len(q.outputs), len(mu), *q.where.shape)),

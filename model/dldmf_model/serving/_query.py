@@ -55,6 +55,11 @@ class Query(NamedTuple):
     """Its signals and its start, if it has any of its own, or if it is to have a state."""
 
     @property
+    def singles(self) -> list["Query"]:
+        """Its parts, or else itself."""
+        return list(self.parts.values()) or [self]
+
+    @property
     def field(self) -> int:
         return self.outputs[0].field
 

@@ -101,7 +101,7 @@ class _QuickSteps:
             (-LARGEST, LARGEST) if self._surrogate.is_diagonal else own.range
             for own in model.spec.signals.values()
         ]
-        parts = list(query.parts.values()) or [query]
+        parts = query.singles
         self._gains = [own.gain for own in parts]
         self._tolerance, self._atol, self._count = (
             query.tolerance,
@@ -119,7 +119,7 @@ class _QuickSteps:
         is_known = found.source == ["surrogate"] and None not in found.error_estimate
         if not (model.projected and is_plain and is_known):
             return None
-        tasks = [Task(own.where, own.outputs) for own in query.parts.values() or [query]]
+        tasks = [Task(own.where, own.outputs) for own in query.singles]
         bound = model.projected.bound(query.mu, tasks, query.tolerance)
         return bound and cls(model, query, found, bound)
 
